@@ -1,0 +1,113 @@
+"""The one cost model: estimated LUT4s and delay, on an ECP5 of speed grade 8.
+
+Training and word-length search use the formulas. The scheduler uses `cell_cost` on lowered graphs.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sheffer.cells.intervals import width
+from sheffer.cells.kinds import Cell, Compare, Const, Gate, Input, Select, Shift, Slice, Sum, Table
+from sheffer.cells.rewrites import trailing_zeros
+
+LUT_NS = 0.75  # one LUT and the wire to it
+REGISTER_NS = 0.9  # clock to output, one more wire, and set-up
+CARRY_NS = 1.05  # into a carry chain and out again
+CARRY_BIT_NS = 0.03
+LONGEST_LOGIC_COMPARE = 10  # bits; a longer comparison is faster in a carry chain
+LUTS_PER_VOTE = 1.7  # its share of the counters
+
+Ranges = Sequence[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Cost:
+    luts: float
+    delay_ns: float
+
+
+WIRING = Cost(0, 0)
+
+
+def compare_luts(threshold: int, bits: int) -> int:
+    """``code >= threshold`` reads the bits from the threshold's lowest 1 upwards, three more in each LUT."""
+    return math.ceil(max(bits - trailing_zeros(threshold) - 1, 0) / 3)
+
+
+def adder_luts(bits: Any) -> Any:
+    """Carry cells come in pairs, and the carry out takes one."""
+    return bits + 1.0
+
+
+def multiplier_luts(bits_a: Any, bits_b: Any) -> Any:
+    return 2.0 * bits_a * bits_b
+
+
+def _rom_bit_luts(entries: Any) -> Any:
+    return np.where(entries <= 2, 0, np.maximum(entries / 16, 1) * np.where(entries > 16, 1.15, 1))
+
+
+def rom_luts(entries: Any, bits: Any) -> Any:
+    """A table of a smooth function, whose top bits seldom change and so cost little."""
+    full = _rom_bit_luts(entries)
+    cheap = np.clip(np.log2(np.maximum(full, 1)), 0, np.maximum(bits, 0))
+    return full * np.maximum(bits - cheap, 0) + (2**cheap - 1) * 1.5
+
+
+def shifter_luts(bits: Any, places: Any) -> Any:
+    return 0.8 * bits * np.ceil(np.log2(np.maximum(places, 1)))
+
+
+def is_wiring(cell: Sum, ranges: Ranges) -> bool:
+    """Whether a Sum only shifts, inverts and concatenates, so that no carry can arise."""
+    if len(cell.sources) == 1 and cell.bias == 0 and cell.weights[0] > 0:
+        return int(cell.weights[0]).bit_count() == 1
+    taken, bias = 0, int(cell.bias)
+    for source, weight in zip(cell.sources, cell.weights, strict=True):
+        low, high = ranges[source]
+        field = ((1 << width(low, high)) - 1) * abs(int(weight))
+        if low < 0 or int(weight).bit_count() != 1 or taken & field:
+            return False
+        taken |= field
+        bias -= field if weight < 0 else 0
+    return bias >= 0 and not taken & bias
+
+
+def cell_cost(cell: Cell, bits: int, ranges: Ranges) -> Cost:
+    """The cost of a cell of a lowered graph, whose own value has ``bits`` bits."""
+    widths = [width(*ranges[source]) for source in cell.sources]
+    match cell:
+        case Input() | Const() | Slice():
+            return WIRING
+        case Sum() if is_wiring(cell, ranges):
+            return WIRING
+        case Sum():
+            shifts = sorted(trailing_zeros(int(number)) for number in (*cell.weights, cell.bias))
+            carried = max(bits - shifts[1], 1)
+            return Cost(carried + carried % 2, CARRY_NS + CARRY_BIT_NS * carried)
+        case Compare():
+            read = widths[0] - min(trailing_zeros(int(cell.threshold)), widths[0] - 1)
+            if read > LONGEST_LOGIC_COMPARE:
+                return Cost(read, CARRY_NS + CARRY_BIT_NS * read)
+            luts = compare_luts(int(cell.threshold), widths[0])
+            return Cost(luts, LUT_NS * min(luts, 2))
+        case Gate():
+            return Cost(1, LUT_NS)
+        case Select():
+            return Cost(bits, LUT_NS)
+        case Shift():
+            places = min(ranges[cell.sources[1]][1], widths[0]) + 1
+            return Cost(float(shifter_luts(bits, places)), LUT_NS * 0.7 * (places - 1).bit_length())
+        case Table():
+            return Cost(_table_luts(cell.entries, bits), LUT_NS * (1 + 0.5 * max(widths[0] - 4, 0)))
+    raise ValueError(f"a {cell.kind} cell must be lowered before it has a cost")
+
+
+def _table_luts(entries: Sequence[float], bits: int) -> float:
+    columns = (np.array(entries, np.int64)[:, None] >> np.arange(bits)) & 1
+    changes = np.count_nonzero(np.diff(columns, axis=0), axis=0)
+    return float(np.minimum(_rom_bit_luts(len(entries)), 1.5 * changes).sum())

@@ -1,0 +1,137 @@
+"""The Design: a model in real numbers, the integer circuit made from it, and design.json."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from sheffer.cells.graph import Graph
+from sheffer.cells.intervals import integer_ranges
+from sheffer.cells.kinds import Array, Cell, Compare, Const, Gate, Input, Select, Sum, Table
+from sheffer.cells.ports import Port
+from sheffer.cells.rewrites import with_saturation
+from sheffer.errors import InputError
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """Two graphs over the same ports. Only the step from ``real`` to ``integer`` approximates."""
+
+    name: str = "top"
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    real: Graph
+    integer: Graph
+
+    def __post_init__(self) -> None:
+        for kind, graph in (("real", self.real), ("integer", self.integer)):
+            if len(graph.outputs) != len(self.outputs):
+                raise ValueError(f"the {kind} graph needs one output for each output port")
+            for place, cell in enumerate(graph.cells):
+                if kind not in cell.graphs:
+                    raise ValueError(f"the {kind} graph cannot hold cell {place} ({cell.kind})")
+                if isinstance(cell, Input) and not 0 <= cell.port < len(self.inputs):
+                    raise ValueError(f"cell {place} of the {kind} graph reads a port that is not there")
+        ranges = integer_ranges(self.integer, self.code_ranges)
+        for place, cell in enumerate(self.integer.cells):
+            if not all(isinstance(number, int) for number in _numbers(cell)):
+                raise ValueError(f"cell {place} of the integer graph holds a fraction")
+            truths = cell.sources[: 2 if isinstance(cell, Gate) else isinstance(cell, Select)]
+            if any(ranges[source][0] < 0 or ranges[source][1] > 1 for source in truths):
+                raise ValueError(f"cell {place} of the integer graph takes a number for a truth")
+        for port, output in zip(self.outputs, self.integer.outputs, strict=True):
+            if ranges[output][0] < port.value_codes[0] or ranges[output][1] > port.value_codes[1]:
+                raise ValueError(f"output {port.name!r} does not fit its port")
+
+    @property
+    def code_ranges(self) -> list[tuple[int, int]]:
+        return [port.code_range for port in self.inputs]
+
+    @cached_property
+    def circuit(self) -> Graph:
+        """The integer graph with `saturated` as one more output: all that the hardware computes."""
+        return with_saturation(self.integer, self.code_ranges)
+
+    def encode(self, rows: Array) -> Array:
+        """Input codes for rows of real values, with one column for each input port."""
+        codes = np.empty(rows.shape, np.int64, order="F")
+        for column, port in enumerate(self.inputs):
+            codes[:, column] = port.encode(rows[:, column])
+        return codes
+
+    def decode(self, codes: Array) -> Array:
+        """Real values for output codes. A class is its place in the port's labels."""
+        return np.column_stack([port.decode(codes[:, column]) for column, port in enumerate(self.outputs)])
+
+    def predict(self, rows: Array) -> Array:
+        """The circuit's outputs, as real values, for rows of real values."""
+        return self.decode(self.integer.evaluate(self.encode(rows)))
+
+    def used_inputs(self) -> list[int]:
+        cells = self.real.cells + self.integer.cells
+        return sorted({cell.port for cell in cells if isinstance(cell, Input)})
+
+    def without_unused_inputs(self) -> Self:
+        new = {old: port for port, old in enumerate(self.used_inputs())}
+
+        def renumbered(graph: Graph) -> Graph:
+            cells = (Input((), new[cell.port]) if isinstance(cell, Input) else cell for cell in graph.cells)
+            return replace(graph, cells=tuple(cells))
+
+        inputs = tuple(self.inputs[old] for old in new)
+        return replace(self, inputs=inputs, real=renumbered(self.real), integer=renumbered(self.integer))
+
+    def to_json(self) -> str:
+        """The text of design.json, with one port or cell on each line."""
+        fields = _ADAPTER.dump_python(self, mode="json", exclude_none=True)
+
+        def lines(items: list[dict[str, object]]) -> str:
+            ordered = ({"kind": item["kind"], **item} if "kind" in item else item for item in items)
+            return "[" + ",".join(f"\n  {json.dumps(item, allow_nan=False)}" for item in ordered) + "]"
+
+        parts = [f'"format": {FORMAT}', f'"name": {json.dumps(self.name)}']
+        parts += [f'"{side}": {lines(fields[side])}' for side in ("inputs", "outputs")]
+        for kind in ("real", "integer"):
+            cells = lines(fields[kind].pop("cells"))
+            parts.append(f'"{kind}": {json.dumps(fields[kind])[:-1]}, "cells": {cells}}}')
+        return "{" + ",\n ".join(parts) + "}\n"
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Design":
+        """Read a design.json, and check it whole."""
+        try:
+            fields = json.loads(Path(path).read_bytes())
+            version = fields.get("format") if isinstance(fields, dict) else None
+            if version != FORMAT:
+                raise ValueError(f"its format is {version}, and this version of sheffer reads format {FORMAT}")
+            return _ADAPTER.validate_python(fields)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = " ".join([".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")])
+            raise InputError(f"{path} is damaged: {reason.strip()}.") from error
+        except (ValueError, OverflowError, RecursionError) as error:
+            raise InputError(f"{path} cannot be opened: {error}.") from error
+
+
+def _numbers(cell: Cell) -> tuple[int | float, ...]:
+    match cell:
+        case Const():
+            return (cell.value,)
+        case Sum():
+            return (*cell.weights, cell.bias)
+        case Compare():
+            return (cell.threshold,)
+        case Table():
+            return cell.entries
+    return ()
+
+
+_ADAPTER = TypeAdapter(Design)

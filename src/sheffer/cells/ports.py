@@ -1,0 +1,127 @@
+"""Ports: how a user's value becomes a code, and back."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sheffer.cells.kinds import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Port:
+    """A linear code, ``value = offset + step · code``; a category's place in ``labels``; or a small float.
+
+    A float's code is an exponent field above ``mantissa_bits`` of mantissa. It counts in ``step`` while
+    the exponent field is 0 or 1, and its step doubles with each exponent after that.
+    As a real value, a category is its code, and a missing value is NaN.
+    """
+
+    name: str
+    bits: int
+    signed: bool = False
+    offset: float | None = None
+    step: float | None = None
+    labels: tuple[str, ...] | None = None
+    mantissa_bits: int | None = None
+    missing_code: int | None = None
+    """The lowest code of a number, or the code after a category's last label."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.bits <= 62:
+            raise ValueError(f"port {self.name!r} cannot have {self.bits} bits")
+        if self.labels is None and not (self.offset is not None and self.step and self.step > 0):
+            raise ValueError(f"port {self.name!r} needs labels, or an offset and a positive step")
+        if self.labels is not None and not 0 < len(self.labels) <= 1 << self.bits:
+            raise ValueError(f"port {self.name!r} cannot hold {len(self.labels)} labels in {self.bits} bits")
+
+    @classmethod
+    def category(cls, name: str, labels: Sequence[str], *, gaps: bool = False) -> Self:
+        bits = max((len(labels) + gaps - 1).bit_length(), 1)
+        return cls(name=name, bits=bits, labels=tuple(labels), missing_code=len(labels) if gaps else None)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.labels is None and self.mantissa_bits is None
+
+    @property
+    def code_range(self) -> tuple[int, int]:
+        """Every code that the wires can carry."""
+        return (-(1 << self.bits - 1), (1 << self.bits - 1) - 1) if self.signed else (0, (1 << self.bits) - 1)
+
+    @property
+    def value_codes(self) -> tuple[int, int]:
+        """The codes that stand for a value."""
+        low, high = self.code_range
+        return (0, len(self.labels) - 1) if self.labels else (low + (self.missing_code is not None), high)
+
+    def _nearest(self, values: Array) -> Array:
+        steps = (values - (self.offset or 0)) / (self.step or 1)
+        if self.mantissa_bits is not None:
+            steps = np.clip(steps, -1, 1e300)
+            doublings = np.maximum(np.frexp(steps)[1] - 1 - self.mantissa_bits, 0)
+            steps = np.ldexp(steps, -doublings) + doublings * 2.0**self.mantissa_bits
+        return np.floor(steps + 0.5)
+
+    def encode(self, values: Array) -> Array:
+        """Round half up, and clip."""
+        codes = np.clip(self._nearest(values), *self.value_codes)
+        if np.isnan(codes).any():
+            if self.missing_code is None:
+                raise ValueError(f"port {self.name!r} has no code for a missing value")
+            codes = np.nan_to_num(codes, nan=self.missing_code)
+        return codes.astype(np.int64)
+
+    def clipped(self, values: Array) -> Array:
+        """Which values lie beyond the end codes."""
+        low, high = self.value_codes
+        return (values < self.value_at(np.array(low - 0.51))) | (values > self.value_at(np.array(high + 0.51)))
+
+    def value_at(self, codes: Array) -> Array:
+        """The value that each code, whole or not, stands for."""
+        steps = codes.astype(float)
+        if self.mantissa_bits is not None:
+            doublings = np.maximum(np.floor(steps / 2**self.mantissa_bits) - 1, 0)
+            steps = (steps - doublings * 2**self.mantissa_bits) * 2**doublings
+        return (self.offset or 0) + (self.step or 1) * steps
+
+    def decode(self, codes: Array) -> Array:
+        values = self.value_at(codes)
+        return values if self.missing_code is None else np.where(codes == self.missing_code, np.nan, values)
+
+    def edge(self, code: int) -> float:
+        """The threshold that ``code >= k`` stands for: the shortest decimal on the edge that encodes to k."""
+        edge = float(self.value_at(np.array(code - 0.5)))
+        spacing = float(self.value_at(np.array(code))) - edge
+        nudged = [edge + 4.0**n * 2.0**-53 * (abs(edge) + abs(self.offset or 0)) for n in range(6)]
+        decimals = [float(f"{edge:.{digits}g}") for digits in range(1, 17)] + [edge, *nudged]
+        near = [value for value in decimals if abs(value - edge) <= 1e-9 * spacing] + nudged
+        return next((value for value in near if self._nearest(np.array(value)) >= code), edge)
+
+    def narrowed(self, drop: int) -> Self:
+        """The linear port whose codes are this one's without their low bits."""
+        assert self.offset is not None and self.step is not None
+        offset = self.offset + self.step * ((1 << drop) - 1) / 2
+        return replace(self, bits=self.bits - drop, offset=offset, step=self.step * (1 << drop))
+
+
+def identifier(text: str) -> str:
+    """A stand-in for any text, in lower-case ASCII letters, digits and single underscores."""
+    plain = unicodedata.normalize("NFKD", text.casefold()).encode("ascii", "ignore").decode()
+    return "_".join(re.findall("[a-z0-9]+", plain))[:48].strip("_")
+
+
+def wire_names(prefix: str, ports: Sequence[Port]) -> list[str]:
+    """A legal and distinct Verilog name for each port."""
+    names: dict[str, None] = {}
+    for port in ports:
+        name = base = f"{prefix}_{identifier(port.name) or 'x'}"
+        copy = 1
+        while name in names:
+            copy += 1
+            name = f"{base}_{copy}"
+        names[name] = None
+    return list(names)

@@ -1,0 +1,1 @@
+"""Formulas: parsing, translation to EML cells, compiling to a Design, and printing."""

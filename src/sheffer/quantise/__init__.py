@@ -1,0 +1,7 @@
+"""From a real graph to an integer one: word lengths, and exp and ln as look-up tables."""
+
+from sheffer.quantise.circuit import build_design, parts_of
+from sheffer.quantise.datapath import Datapath, Variable
+from sheffer.quantise.search import Candidate, cheapest_circuit
+
+__all__ = ["Candidate", "Datapath", "Variable", "build_design", "cheapest_circuit", "parts_of"]

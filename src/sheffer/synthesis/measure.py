@@ -1,0 +1,118 @@
+"""Area from Yosys and Fmax from nextpnr, for Verilog and its ports.json."""
+
+import json
+import os
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from sheffer.parts import Part
+from sheffer.progress import working
+from sheffer.synthesis.wrapper import REGISTER, TOP, wrapper_rtlil
+from sheffer.tools import run_yowasp, yowasp_version
+
+SEEDS = (1, 2, 3)
+# Flags move area a long way in either direction, so each recipe runs and the smallest netlist is kept.
+RECIPES = {
+    "ecp5": tuple(
+        f"synth_ecp5 -nobram -nodsp -nolutram{flags}" for flags in (" -nowidelut", "", " -nowidelut -cmp2softlogic")
+    ),
+    "ice40": ("synth_ice40 -nobram", "synth_ice40 -nobram -noabc9"),
+}
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Area:
+    """The core's own cells. On ECP5, ``lut4`` counts a CCU2C as two."""
+
+    lut4: int
+    ff: int
+    bram: int
+    dsp: int
+
+
+@dataclass(frozen=True)
+class Netlist:
+    area: Area
+    recipe: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Timing:
+    fmax_by_seed: tuple[float, ...]
+    flags: str
+
+    @property
+    def fmax_mhz(self) -> float:
+        return statistics.median(self.fmax_by_seed)
+
+
+def _in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        return list(threads.map(work, jobs))
+
+
+def synthesize(verilog: str, ports: Mapping[str, Any], part: Part) -> Netlist:
+    """The smallest netlist that the family's recipes give."""
+    working("synth: starting Yosys (its first run on a machine takes about a minute)")
+    working(f"synth: Yosys {yowasp_version('yosys')}, {len(RECIPES[part.family])} recipes")
+    wrapper = wrapper_rtlil(ports, few_pins=part.family == "ice40")
+
+    def run(recipe: str) -> Netlist:
+        with TemporaryDirectory(prefix="sheffer-") as name:
+            folder = Path(name)
+            (folder / "core.v").write_text(verilog, encoding="utf-8")
+            (folder / "wrapper.il").write_text(wrapper, encoding="utf-8")
+            script = f"read_verilog core.v; read_rtlil wrapper.il; {recipe} -top {TOP} -json netlist.json"
+            run_yowasp("yosys", ["-q", "-p", script], folder)
+            text = (folder / "netlist.json").read_text(encoding="utf-8")
+        return Netlist(count_cells(json.loads(text)["modules"][TOP]), recipe, text)
+
+    return min(_in_parallel(run, RECIPES[part.family]), key=lambda netlist: netlist.area.lut4)
+
+
+def count_cells(module: Mapping[str, Any]) -> Area:
+    """Count a module of a Yosys JSON netlist, leaving out the wrapper's registers."""
+    wrapper_bits = set(module["netnames"].get(REGISTER, {"bits": []})["bits"])
+    kinds = Counter(
+        cell["type"]
+        for cell in module["cells"].values()
+        if wrapper_bits.isdisjoint(cell["connections"].get("Q", []))
+    )
+
+    def total(*prefixes: str) -> int:
+        return sum(count for kind, count in kinds.items() if kind.startswith(prefixes))
+
+    return Area(
+        lut4=total("LUT4", "SB_LUT4") + 2 * total("CCU2C"),
+        ff=total("TRELLIS_FF", "SB_DFF"),
+        bram=total("DP16KD", "SB_RAM", "SB_SPRAM"),
+        dsp=total("MULT18X18D", "SB_MAC16"),
+    )
+
+
+def place_and_route(netlist: Netlist, part: Part, clock_mhz: float) -> Timing:
+    """The routed Fmax for each placement seed."""
+    tool = f"nextpnr-{part.family}"
+    working(f"synth: {netlist.area.lut4} LUT4; nextpnr {yowasp_version(tool)}, {len(SEEDS)} seeds")
+    flags = [*part.nextpnr_flags, "--freq", f"{clock_mhz:g}", "--timing-allow-fail"]
+
+    def run(seed: int) -> float:
+        with TemporaryDirectory(prefix="sheffer-") as name:
+            folder = Path(name)
+            (folder / "netlist.json").write_text(netlist.text, encoding="utf-8")
+            files = ["--json", "netlist.json", "--report", "timing.json"]
+            run_yowasp(tool, [*flags, *files, "--seed", str(seed)], folder)
+            clocks = json.loads((folder / "timing.json").read_bytes())["fmax"]
+        return min(clock["achieved"] for clock in clocks.values())
+
+    return Timing(tuple(_in_parallel(run, SEEDS)), " ".join([tool, *flags]))
