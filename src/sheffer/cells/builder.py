@@ -1,6 +1,6 @@
 """Building graphs. Equal cells are shared and constants are folded as they are added."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -67,7 +67,9 @@ class Builder:
             else:
                 weights[source] = weights.get(source, 0) + weight
         sources = tuple(sorted(source for source, weight in weights.items() if weight))
-        return Sum(sources, tuple(weights[source] for source in sources), bias) if sources else Const((), bias)
+        return (
+            Sum(sources, tuple(weights[source] for source in sources), bias) if sources else Const((), bias)
+        )
 
     def _gate_with_constant(self, cell: Gate, known: list[Number | None]) -> int:
         at_zero, at_one = cell.apply(*(np.array([0, 1] if value is None else [value] * 2) for value in known))
@@ -103,12 +105,21 @@ class Builder:
     def table(self, address: int, entries: Iterable[Number]) -> int:
         return self.add(Table((address,), tuple(entries)))
 
+    def final_places(self, outputs: Sequence[int]) -> dict[int, int]:
+        """Where each cell that those outputs need will be in the finished graph."""
+        return {old: new for new, old in enumerate(sorted(Graph(tuple(self.cells), ()).ancestors(outputs)))}
+
+    def attribute(self, origins: Mapping[int, int | None]) -> None:
+        """Set those cells' origins. Any other cell takes that of the next one that has one."""
+        origin = None
+        for place in reversed(range(len(self.cells))):
+            self._origins[place] = origin = origins.get(place, origin)
+
     def graph(self, outputs: Sequence[int]) -> Graph:
         """The finished graph, without the cells that no output needs."""
-        kept = sorted(Graph(tuple(self.cells), ()).ancestors(outputs))
-        new = {old: place for place, old in enumerate(kept)}
-        cells = [self.cells[old] for old in kept]
-        origins = tuple(self._origins[old] for old in kept)
+        new = self.final_places(outputs)
+        cells = [self.cells[old] for old in new]
+        origins = tuple(self._origins[old] for old in new)
         return Graph(
             tuple(replace(cell, sources=tuple(new[source] for source in cell.sources)) for cell in cells),
             tuple(new[output] for output in outputs),

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from sheffer.cells.intervals import width
-from sheffer.cells.kinds import Cell, Compare, Const, Gate, Input, Select, Shift, Slice, Sum, Table
+from sheffer.cells.kinds import Cell, Compare, Const, Gate, Input, Known, Select, Shift, Slice, Sum, Table
 from sheffer.cells.rewrites import trailing_zeros
 
-LUT_NS = 0.75  # one LUT and the wire to it
-REGISTER_NS = 0.9  # clock to output, one more wire, and set-up
-CARRY_NS = 1.05  # into a carry chain and out again
-CARRY_BIT_NS = 0.03
+LUT_NS = 0.7  # one LUT and the wire to it
+REGISTER_NS = 0.6  # clock to output, one more wire, and set-up
+CARRY_NS = 1.3  # into a carry chain and out again
+CARRY_BIT_NS = 0.025
 LONGEST_LOGIC_COMPARE = 10  # bits; a longer comparison is faster in a carry chain
 LUTS_PER_VOTE = 1.7  # its share of the counters
 
@@ -48,14 +48,12 @@ def multiplier_luts(bits_a: Any, bits_b: Any) -> Any:
 
 
 def _rom_bit_luts(entries: Any) -> Any:
-    return np.where(entries <= 2, 0, np.maximum(entries / 16, 1) * np.where(entries > 16, 1.15, 1))
+    return np.where(entries <= 2, 0, np.maximum(entries / 16, 1) * np.where(entries > 16, 1.2, 1))
 
 
 def rom_luts(entries: Any, bits: Any) -> Any:
-    """A table of a smooth function, whose top bits seldom change and so cost little."""
-    full = _rom_bit_luts(entries)
-    cheap = np.clip(np.log2(np.maximum(full, 1)), 0, np.maximum(bits, 0))
-    return full * np.maximum(bits - cheap, 0) + (2**cheap - 1) * 1.5
+    """``bits`` is how many change within a run of 16 entries, on average. The others cost little."""
+    return _rom_bit_luts(entries) * bits
 
 
 def shifter_luts(bits: Any, places: Any) -> Any:
@@ -81,7 +79,7 @@ def cell_cost(cell: Cell, bits: int, ranges: Ranges) -> Cost:
     """The cost of a cell of a lowered graph, whose own value has ``bits`` bits."""
     widths = [width(*ranges[source]) for source in cell.sources]
     match cell:
-        case Input() | Const() | Slice():
+        case Input() | Const() | Slice() | Known():
             return WIRING
         case Sum() if is_wiring(cell, ranges):
             return WIRING
@@ -108,6 +106,6 @@ def cell_cost(cell: Cell, bits: int, ranges: Ranges) -> Cost:
 
 
 def _table_luts(entries: Sequence[float], bits: int) -> float:
-    columns = (np.array(entries, np.int64)[:, None] >> np.arange(bits)) & 1
-    changes = np.count_nonzero(np.diff(columns, axis=0), axis=0)
-    return float(np.minimum(_rom_bit_luts(len(entries)), 1.5 * changes).sum())
+    runs = np.pad(np.array(entries, np.int64), (0, -len(entries) % 16), "edge").reshape(-1, 16)
+    changing = np.bitwise_or.reduce(runs ^ runs[:, :1], axis=1) & ((1 << bits) - 1)
+    return float(rom_luts(len(entries), np.bitwise_count(changing).mean()))

@@ -109,7 +109,9 @@ class Design:
             fields = json.loads(Path(path).read_bytes())
             version = fields.get("format") if isinstance(fields, dict) else None
             if version != FORMAT:
-                raise ValueError(f"its format is {version}, and this version of sheffer reads format {FORMAT}")
+                raise ValueError(
+                    f"its format is {version}, and this version of sheffer reads format {FORMAT}"
+                )
             return _ADAPTER.validate_python(fields)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error

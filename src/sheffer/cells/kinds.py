@@ -171,7 +171,9 @@ class Table(_Cell):
     kind: Literal["table"] = "table"
 
     def apply(self, *values: Array) -> Array:
-        address = np.nan_to_num(values[0], nan=-1).astype(np.int64) if values[0].dtype.kind == "f" else values[0]
+        address = (
+            np.nan_to_num(values[0], nan=-1).astype(np.int64) if values[0].dtype.kind == "f" else values[0]
+        )
         return np.asarray(self.entries)[address]
 
     def bounds(self, *intervals: Interval) -> Interval:
@@ -192,6 +194,22 @@ class Clamp(_Cell):
 
     def apply(self, *values: Array) -> Array:
         return np.minimum(np.maximum(values[0], self.low), self.high)
+
+
+@dataclass(frozen=True)
+class Known(_Cell):
+    """The source, which is known to lie in ``low..high``. Lowering keeps the tighter ranges of a Design with it."""
+
+    low: int
+    high: int
+    kind: Literal["known"] = "known"
+    graphs = ()
+
+    def apply(self, *values: Array) -> Array:
+        return values[0]
+
+    def bounds(self, *intervals: Interval) -> Interval:
+        return np.maximum(intervals[0][0], self.low), np.minimum(intervals[0][1], self.high)
 
 
 @dataclass(frozen=True)
@@ -293,6 +311,7 @@ Cell = Annotated[
     | Argmax
     | Table
     | Clamp
+    | Known
     | Slice
     | Shift
     | Exp

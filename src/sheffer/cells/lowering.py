@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from sheffer.cells.builder import IntegerBuilder
 from sheffer.cells.cost import cell_cost, is_wiring
 from sheffer.cells.graph import Graph
-from sheffer.cells.intervals import width
-from sheffer.cells.kinds import Argmax, Cell, Clamp, Compare, Mul, Sum, Table
+from sheffer.cells.intervals import integer_ranges, width
+from sheffer.cells.kinds import Argmax, Cell, Clamp, Compare, Known, Mul, Sum, Table
 from sheffer.cells.rewrites import CodeRanges, merge_sums, trailing_zeros
 
 Terms = list[tuple[int, int]]
@@ -36,18 +36,26 @@ def signed_digits(number: int) -> list[int]:
 
 
 def _to_sums(graph: Graph, code_ranges: CodeRanges) -> Graph:
-    builder = IntegerBuilder(code_ranges)
+    builder, ranges = IntegerBuilder(code_ranges), integer_ranges(graph, code_ranges)
 
     def rule(place: int, cell: Cell) -> int | None:
         if isinstance(cell, Mul):
-            return _partial_products(builder, *cell.sources)
+            return _within(builder, _partial_products(builder, *cell.sources), *ranges[place])
         if isinstance(cell, Argmax):
-            return _tournament(builder, [(score, builder.const(k)) for k, score in enumerate(cell.sources)])[1]
+            return _tournament(builder, [(score, builder.const(k)) for k, score in enumerate(cell.sources)])[
+                1
+            ]
         if isinstance(cell, Clamp):
-            return _clamped(builder, cell)
+            return _within(builder, _clamped(builder, cell), *ranges[place])
         return None
 
     return builder.graph(builder.copy(graph, rule))
+
+
+def _within(builder: IntegerBuilder, place: int, low: int, high: int) -> int:
+    """A cell's parts, taken one by one, have a wider range than the cell. This takes it back."""
+    loose = builder.ranges[place][0] < low or builder.ranges[place][1] > high
+    return builder.add(Known((place,), low, high)) if loose else place
 
 
 def _clamped(builder: IntegerBuilder, cell: Clamp) -> int:
@@ -95,6 +103,7 @@ class _Adders:
     def __init__(self, graph: Graph, code_ranges: CodeRanges) -> None:
         self.graph = graph
         self.builder = IntegerBuilder(code_ranges)
+        self.ranges = integer_ranges(graph, code_ranges)
         self.arrivals: list[float] = []
         self.readers = graph.readers()
         self.sole_compares = {
@@ -116,13 +125,14 @@ class _Adders:
         terms = [(source, int(weight)) for source, weight in zip(cell.sources, cell.weights, strict=True)]
         if len(terms) > 1 and all(self.builder.ranges[source] == (0, 1) for source in cell.sources):
             if place not in self.sole_compares:
-                return self._count(terms, int(cell.bias))
+                return _within(self.builder, self._count(terms, int(cell.bias)), *self.ranges[place])
             self.answered.add(place)
             return self._count_reaches(terms, int(self.sole_compares[place].threshold - cell.bias))
         if is_wiring(cell, self.builder.ranges):
             return None
         private = [new for old, new in zip(old_sources, cell.sources, strict=True) if self.readers[old] == 1]
-        return self._add(*self._bias_into_table(terms, int(cell.bias), private))
+        total = self._add(*self._bias_into_table(terms, int(cell.bias), private))
+        return _within(self.builder, total, *self.ranges[place])
 
     def _arrival(self, place: int) -> float:
         builder = self.builder

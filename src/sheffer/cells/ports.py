@@ -1,7 +1,5 @@
 """Ports: how a user's value becomes a code, and back."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -78,7 +76,9 @@ class Port:
     def clipped(self, values: Array) -> Array:
         """Which values lie beyond the end codes."""
         low, high = self.value_codes
-        return (values < self.value_at(np.array(low - 0.51))) | (values > self.value_at(np.array(high + 0.51)))
+        return (values < self.value_at(np.array(low - 0.51))) | (
+            values > self.value_at(np.array(high + 0.51))
+        )
 
     def value_at(self, codes: Array) -> Array:
         """The value that each code, whole or not, stands for."""
@@ -106,22 +106,3 @@ class Port:
         assert self.offset is not None and self.step is not None
         offset = self.offset + self.step * ((1 << drop) - 1) / 2
         return replace(self, bits=self.bits - drop, offset=offset, step=self.step * (1 << drop))
-
-
-def identifier(text: str) -> str:
-    """A stand-in for any text, in lower-case ASCII letters, digits and single underscores."""
-    plain = unicodedata.normalize("NFKD", text.casefold()).encode("ascii", "ignore").decode()
-    return "_".join(re.findall("[a-z0-9]+", plain))[:48].strip("_")
-
-
-def wire_names(prefix: str, ports: Sequence[Port]) -> list[str]:
-    """A legal and distinct Verilog name for each port."""
-    names: dict[str, None] = {}
-    for port in ports:
-        name = base = f"{prefix}_{identifier(port.name) or 'x'}"
-        copy = 1
-        while name in names:
-            copy += 1
-            name = f"{base}_{copy}"
-        names[name] = None
-    return list(names)

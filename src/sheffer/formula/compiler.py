@@ -2,22 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
-from sheffer.cells import Design, Graph, Port
+from sheffer.cells import Design, Port
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError
 from sheffer.formula.syntax import CONSTANTS, Expression
 from sheffer.formula.translate import translate
 from sheffer.progress import working
-from sheffer.quantise import Candidate, Datapath, Variable, cheapest_circuit
+from sheffer.quantise import Datapath, Search, Variable
 
 OUTPUT = "y"
 _DESIGN_ROWS = 1 << 14
 _CHECK_ROWS = 1 << 17
-_MARGIN = 1.03  # for whoever checks the error on rows of their own
+_REFINING_WORK = 20_000  # tries times cells, which takes a few seconds
+_MARGIN = 1.02  # for whoever checks the error on rows of their own
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -26,7 +26,9 @@ def ordered_ranges(formula: Expression, ranges: Ranges) -> dict[str, tuple[float
     """The range of each of the formula's variables, in the user's order."""
     names = formula.names()
     if missing := [name for name in names if name not in ranges and name not in CONSTANTS]:
-        raise InputError(f"The formula uses {', '.join(missing)} without a range. Add --range {missing[0]}=LOW:HIGH.")
+        raise InputError(
+            f"The formula uses {', '.join(missing)} without a range. Add --range {missing[0]}=LOW:HIGH."
+        )
     if unused := [name for name in ranges if name not in names]:
         raise InputError(f"There is a range for {', '.join(unused)}, which the formula does not use.")
     if not ranges:
@@ -50,11 +52,16 @@ def _weighted_rows(ranges: Ranges, count: int, random: np.random.Generator) -> t
 
 
 def compile_formula(
-    formula: Expression, ranges: Ranges, ports: Mapping[str, Port], max_nrmse: float, random: np.random.Generator
+    formula: Expression,
+    ranges: Ranges,
+    ports: Mapping[str, Port],
+    output: Port | None,
+    max_nrmse: float,
+    random: np.random.Generator,
 ) -> Design:
     """A Design whose NRMSE, on inputs that are uniform over their ranges, is at most ``max_nrmse``.
 
-    ``ports`` holds the formats that the user fixed, by name.
+    ``ports`` and ``output`` are the formats that the user fixed.
     """
     graphs = list(dict.fromkeys(translate(formula, ranges, multiply=multiply) for multiply in (False, True)))
     variables = [_variable(name, *ends, ports.get(name)) for name, ends in ranges.items()]
@@ -63,7 +70,9 @@ def compile_formula(
     truth = graphs[0].evaluate(rows)[:, 0]
     deviation = math.sqrt(weights @ (truth - weights @ truth) ** 2)
     if not deviation > 1e-12 * np.abs(truth).max() or deviation < 1e-100:
-        raise InputError(f"The formula is {truth[0]:.6g} all over its ranges, so there is no circuit to build.")
+        raise InputError(
+            f"The formula is {truth[0]:.6g} all over its ranges, so there is no circuit to build."
+        )
     spreads = (truth - weights @ truth) ** 2 / deviation**2
 
     def measure(design: Design) -> float:
@@ -72,25 +81,38 @@ def compile_formula(
         mean = weights @ squares
         return _MARGIN * math.sqrt(mean + 3 * np.linalg.norm(weights * (squares - mean * spreads)))
 
-    def search(graph: Graph, trims: int) -> Candidate | None:
-        datapath = Datapath(graph, variables, *design_rows, output=ports.get(OUTPUT))
-        return cheapest_circuit(datapath, OUTPUT, measure, max_nrmse * deviation, trims=trims)
-
-    def rank(found: Candidate | None) -> tuple[float, float]:
-        return (max(found.error / deviation, max_nrmse), found.merit) if found else (math.inf, math.inf)
+    def rank(search: Search) -> tuple[float, float]:
+        return (
+            (max(search.best.error / deviation, max_nrmse), search.best.merit)
+            if search.best
+            else (math.inf, 0)
+        )
 
     working("train: choosing word lengths and tables")
-    graph = min(graphs, key=lambda graph: rank(search(graph, 0))) if len(graphs) > 1 else graphs[0]
-    found = search(graph, 48)
+    datapaths = [Datapath(graph, variables, *design_rows, output=output) for graph in graphs]
+    search = min(
+        (Search(datapath, OUTPUT, measure, max_nrmse * deviation) for datapath in datapaths), key=rank
+    )
+    if search.best:
+        search.refine(min(_REFINING_WORK // len(search.best.design.integer.cells), 400))
+    found = search.best
     if found is None or found.error > max_nrmse * deviation:
-        reached = f"the best circuit reaches {found.error / deviation:.2g}" if found else "its wires grow too wide"
-        remedy = "Raise --max-nrmse, or widen the fixed ports." if ports else "Raise --max-nrmse, or narrow the ranges."
+        reached = (
+            f"the best circuit reaches {found.error / deviation:.2g}" if found else "its wires grow too wide"
+        )
+        remedy = (
+            "Raise --max-nrmse, or widen the fixed ports."
+            if ports or output
+            else "Raise --max-nrmse, or narrow the ranges."
+        )
         raise CheckError(f"The error target of {max_nrmse:g} cannot be met: {reached}. {remedy}")
-    return replace(found.design, real=graph).without_unused_inputs()
+    return found.design.without_unused_inputs()
 
 
 def _variable(name: str, low: float, high: float, port: Port | None) -> Variable:
     if port is not None and port.clipped(np.array([low, high])).any():
         first, last = port.value_at(np.array(port.value_codes))
-        raise InputError(f"The port of {name} spans {first:g} to {last:g}, less than its range of {low:g} to {high:g}.")
+        raise InputError(
+            f"The port of {name} spans {first:g} to {last:g}, less than its range of {low:g} to {high:g}."
+        )
     return Variable(name, low, high, port)

@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from sheffer.cells import Design, kinds
 from sheffer.cells.intervals import integer_ranges
-from sheffer.cells.ports import wire_names
+from sheffer.cells.names import wire_names
 from sheffer.hdl.cells import build_cell, shape_of
 from sheffer.hdl.schedule import schedule
 
@@ -56,7 +56,9 @@ class Pipeline(wiring.Component):
                 value = Const(int(cell.value), shape_of(ranges[place]))
             else:
                 value = Signal(shape_of(ranges[place]), name=f"{cell.kind}{place}")
-                build_cell(m, cell, [at_stage(source, stages[place]) for source in cell.sources], value, ranges)
+                build_cell(
+                    m, cell, [at_stage(source, stages[place]) for source in cell.sources], value, ranges
+                )
             copies.append([value])
 
         for name, place in zip([*self.output_names, "saturated"], graph.outputs, strict=True):

@@ -2,6 +2,6 @@
 
 from sheffer.quantise.circuit import build_design, parts_of
 from sheffer.quantise.datapath import Datapath, Variable
-from sheffer.quantise.search import Candidate, cheapest_circuit
+from sheffer.quantise.search import Candidate, Search
 
-__all__ = ["Candidate", "Datapath", "Variable", "build_design", "cheapest_circuit", "parts_of"]
+__all__ = ["Candidate", "Datapath", "Search", "Variable", "build_design", "parts_of"]

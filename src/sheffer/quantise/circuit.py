@@ -11,7 +11,16 @@ from sheffer.cells.kinds import Mul
 from sheffer.cells.rewrites import narrow_inputs
 from sheffer.quantise.curves import Curve
 from sheffer.quantise.datapath import Datapath, Variable, Wire, curve_range
-from sheffer.quantise.fixed import Fixed, counted_from, doublings, rounded, total, truncated, worthwhile_step
+from sheffer.quantise.fixed import (
+    Fixed,
+    Prices,
+    counted_from,
+    doublings,
+    rounded,
+    total,
+    truncated,
+    worthwhile_step,
+)
 from sheffer.quantise.terms import Term
 
 _OPEN_BITS = 40  # a port starts this wide, and keeps the bits that something reads
@@ -24,8 +33,8 @@ def parts_of(datapath: Datapath) -> list[Part]:
     return [(wire, source) for wire in datapath.wires for source in (*wire.terms, *wire.factors)]
 
 
-def build_design(datapath: Datapath, name: str, prices: Mapping[Part, float]) -> Design:
-    """The circuit in which each part spends its price in LUTs to save one unit of mean squared error."""
+def build_design(datapath: Datapath, name: str, prices: Mapping[Part, Prices]) -> Design:
+    """The circuit in which each part is the cheapest at its own prices."""
     variables = datapath.variables
     fixed = {number for number, variable in enumerate(variables) if variable.port}
     ports = [variable.port or _open_port(variable) for variable in variables]
@@ -52,11 +61,15 @@ def _aligned_port(variable: Variable, bits: int) -> Port:
     bits = max(bits, 2)
     step = (variable.high - variable.low) / (2**bits - 1 - variable.gaps)
     offset = (round(variable.low / step) - variable.gaps) * step
-    return Port(name=variable.name, bits=bits, offset=offset, step=step, missing_code=0 if variable.gaps else None)
+    return Port(
+        name=variable.name, bits=bits, offset=offset, step=step, missing_code=0 if variable.gaps else None
+    )
 
 
 class _Circuit:
-    def __init__(self, datapath: Datapath, ports: list[Port], fixed: set[int], prices: Mapping[Part, float]) -> None:
+    def __init__(
+        self, datapath: Datapath, ports: list[Port], fixed: set[int], prices: Mapping[Part, Prices]
+    ) -> None:
         self.datapath, self.ports, self.fixed, self.prices = datapath, ports, fixed, prices
         self.builder = IntegerBuilder([port.code_range for port in ports])
         self.values: dict[Wire, Fixed] = {}
@@ -69,7 +82,9 @@ class _Circuit:
         builder, result, port = self.builder, self.values[self.datapath.output], self.datapath.output_port
         if port is None:
             low, high = builder.ranges[result.place]
-            port = Port(name=name, bits=width(low, high), signed=low < 0, offset=result.offset, step=result.step)
+            port = Port(
+                name=name, bits=width(low, high), signed=low < 0, offset=result.offset, step=result.step
+            )
             place = result.place
         else:
             result = rounded(builder, result, port.offset or 0, doublings(result.step, port.step or 1))
@@ -88,8 +103,18 @@ class _Circuit:
         unit, terms = self._unit(wire), []
         for (source, curve), limits in zip(wire.terms.items(), self._limits(wire), strict=True):
             smooth = source.kind != "input" or self.ports[source.port].labels is None
-            price = self.prices[wire, source]
-            term = Term(self.builder, curve, source, self.values[source], wire.importance, unit, price, limits, smooth)
+            prices = self.prices[wire, source]
+            term = Term(
+                self.builder,
+                curve,
+                source,
+                self.values[source],
+                wire.importance,
+                unit,
+                prices,
+                limits,
+                smooth,
+            )
             terms.append(term.build())
         return total(self.builder, terms, wire.bias, unit)
 
@@ -119,11 +144,14 @@ class _Circuit:
     def _product(self, wire: Wire) -> Fixed:
         operands = []
         for factor, other in zip(wire.factors, wire.factors[::-1], strict=True):
-            importance, price = float(wire.importance @ other.values**2), self.prices[wire, factor]
+            importance, price = float(wire.importance @ other.values**2), self.prices[wire, factor].error
             size = max(abs(factor.low), abs(factor.high))
             # A bit of one operand costs two LUTs for each bit of the other, which has about as many.
             bits = max(math.log2(size / worthwhile_step(importance, price, 20)), 1)
-            wanted, value = min(worthwhile_step(importance, price, 2 * bits + 2), size / 2), self.values[factor]
+            wanted, value = (
+                min(worthwhile_step(importance, price, 2 * bits + 2), size / 2),
+                self.values[factor],
+            )
             if factor.kind == "input" and factor.port not in self.fixed:
                 # Only the port's width is wanted here. It is then aligned, and the circuit is built again.
                 value = truncated(self.builder, value, doublings(value.step, wanted))

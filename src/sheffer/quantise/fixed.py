@@ -17,6 +17,14 @@ class Fixed:
 
 
 @dataclass(frozen=True)
+class Prices:
+    """In LUTs: what one unit of mean squared error is worth, and the delay of one more operand in a sum."""
+
+    error: float
+    operand: float
+
+
+@dataclass(frozen=True)
 class Choice:
     """One way to compute a value. ``cost`` is its LUTs plus its mean squared error at the going price."""
 
@@ -38,7 +46,9 @@ def truncated(builder: IntegerBuilder, value: Fixed, drop: int) -> Fixed:
     """Drop low bits for nothing: the offset moves to the middle of what was dropped."""
     low, high = builder.ranges[value.place]
     drop = min(max(drop, 0), max(abs(low), abs(high)).bit_length())
-    return Fixed(builder.slice(value.place, drop), value.offset + value.step * (2**drop - 1) / 2, value.step * 2**drop)
+    return Fixed(
+        builder.slice(value.place, drop), value.offset + value.step * (2**drop - 1) / 2, value.step * 2**drop
+    )
 
 
 def rounded(builder: IntegerBuilder, value: Fixed, zero: float, drop: int) -> Fixed:

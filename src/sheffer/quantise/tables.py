@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
+from numpy.polynomial.polynomial import polyval
 
 from sheffer.cells import IntegerBuilder
 from sheffer.cells.cost import adder_luts, multiplier_luts, rom_luts
 from sheffer.cells.kinds import Array, Cell, Input, Mul
 from sheffer.quantise.curves import Function
-from sheffer.quantise.fixed import Choice, Fixed, doublings, worthwhile_step
+from sheffer.quantise.fixed import Choice, Fixed, Prices, doublings, worthwhile_step
 
 MAX_ADDRESS_BITS = 12
 _GRID_BITS = 10
 _WIDEST_CHUNK = 4
-_LUTS_FOR_DEPTH = 3  # each table deepens the adder tree a little, which is worth about this much area
 _PROBES = (np.arange(32) + (np.arange(32) * 0.6180339887 + 0.5) % 1) / 32  # in step with no power of two
 
 
@@ -69,7 +70,9 @@ class Target:
         visited = np.clip((self.positions + 0.5) / size, 0, cells - 1).astype(np.intp)
         weights = np.bincount(visited, self.importance, cells)
         starts = np.arange(cells) * size - 0.5
-        return weights + ((starts + size > self.first) & (starts <= self.last)) * (1e-4 * weights.mean() + 1e-300)
+        return weights + ((starts + size > self.first) & (starts <= self.last)) * (
+            1e-4 * weights.mean() + 1e-300
+        )
 
     @cached_property
     def grid(self) -> Array:
@@ -85,6 +88,20 @@ class Target:
         weights, slopes = (column.reshape(1 << address_bits, -1) for column in (self.weights, self.slopes))
         return (weights * slopes).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-320)
 
+    @cached_property
+    def typical_slopes(self) -> Array:
+        """For each count of segment bits, eight slopes that stand for those of all the segments."""
+        used = [
+            np.abs(self.mean_slopes(bits)[: int(self.entries(bits))]) for bits in range(self.grid_bits + 1)
+        ]
+        return np.array([np.sort(slopes)[(np.arange(1, 16, 2) * len(slopes)) // 16] for slopes in used])
+
+    def main_table_luts(self, address_bits: Array | int, steps: Array) -> Array:
+        runs = np.clip(address_bits - 4, 0, self.grid_bits)
+        rises = self.typical_slopes[runs] * np.expand_dims(2.0 ** (self.bits - runs), -1)
+        changing = np.minimum(_changing_bits(rises, steps), _bits_for(np.ptp(self.grid), steps))
+        return rom_luts(self.entries(address_bits), changing)
+
     def truncation_error(self, kept_bits: Array | int) -> Array:
         return float(self.weights @ self.slopes**2) * (4.0 ** (self.bits - kept_bits) - 1) / 12
 
@@ -97,12 +114,17 @@ def _bits_for(span: Array | float, step: Array | float) -> Array:
     return np.ceil(np.log2(np.round(np.abs(span / step)) + 1))
 
 
-def table_choices(target: Target, unit: float, price: float) -> Iterator[Choice]:
-    yield _multipartite(target, unit, price)
-    if _bits_for(np.ptp(target.grid), target.output_steps(unit, price)[2]) >= 10:
+def _changing_bits(rises: Array, steps: Array) -> Array:
+    """The mean count of bits that change over each of the rises on the last axis."""
+    return np.log2(1 + 2 * rises / np.abs(steps)[:, None]).mean(axis=-1)
+
+
+def table_choices(target: Target, unit: float, prices: Prices) -> Iterator[Choice]:
+    yield _multipartite(target, unit, prices)
+    if _bits_for(np.ptp(target.grid), target.output_steps(unit, prices.error)[2]) >= 12:
         for degree in (1, 2, 3):
             for address_bits in range(1, min(target.bits - 1, _GRID_BITS + 1)):
-                yield _polynomial(target, unit, price, degree, address_bits)
+                yield _polynomial(target, unit, prices, degree, address_bits)
 
 
 def direct_choice(target: Target, unit: float, price: float) -> Choice:
@@ -114,17 +136,21 @@ def direct_choice(target: Target, unit: float, price: float) -> Choice:
     return Choice(float(cost), partial(_assemble, target, target.bits, steps, None))
 
 
-def _multipartite(target: Target, unit: float, price: float) -> Choice:
+def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
     """A table on the top bits, plus a slope table for each chunk of the bits below them.
 
     The best chunks for the bits from each position down come from dynamic programming.
     """
-    n = target.bits
+    n, price = target.bits, prices.error
     steps = target.output_steps(unit, price)
     rounding = price * target.weights.sum() * steps**2 / 12
-    bends = (2 * (target.grid[0] - 2 * target.grid[1] + target.grid[2]) / target.windows(target.grid_bits)[1]) ** 2
+    bends = (
+        2 * (target.grid[0] - 2 * target.grid[1] + target.grid[2]) / target.windows(target.grid_bits)[1]
+    ) ** 2
     means = [target.mean_slopes(bits) for bits in range(target.grid_bits + 1)]
-    spread = np.array([target.weights @ (target.slopes - np.repeat(m, len(bends) // len(m))) ** 2 for m in means])
+    spread = np.array(
+        [target.weights @ (target.slopes - np.repeat(m, len(bends) // len(m))) ** 2 for m in means]
+    )
     spread += target.weights @ bends / 3
     steepest = np.array([np.abs(m).max() for m in means])
 
@@ -137,16 +163,20 @@ def _multipartite(target: Target, unit: float, price: float) -> Choice:
         segments = np.arange(min(position, target.grid_bits) + 1)[None, :, None]
         reach = 2.0 ** (n - position)
         bits = _bits_for(steepest[segments] * reach * (1 - 0.5**chunk), steps)
-        luts = rom_luts(target.entries(segments) * 2**chunk, bits) + adder_luts(bits + 1) + _LUTS_FOR_DEPTH
+        rises = target.typical_slopes[segments] * (reach * (1 - 0.5**chunk))[..., None]
+        changing = np.minimum(_changing_bits(rises, steps), bits)
+        luts = rom_luts(target.entries(segments) * 2**chunk, changing) + adder_luts(bits + 1) + prices.operand
         error = price * spread[segments] * reach**2 * (1 - 0.25**chunk) / 12
         costs = (luts + error + rounding + best[position + chunk[:, 0]]).reshape(-1, len(steps))
         better = costs.min(axis=0) < best[position]
         best[position, better] = costs.min(axis=0)[better]
-        picks[position, better] = (np.column_stack(divmod(costs.argmin(axis=0), segments.size)) + np.array([1, 0]))[better]
+        picks[position, better] = (
+            np.column_stack(divmod(costs.argmin(axis=0), segments.size)) + np.array([1, 0])
+        )[better]
 
     address = np.arange(1, min(deepest, MAX_ADDRESS_BITS) + 1)[:, None]
     bits = _bits_for(np.ptp(target.grid), steps)
-    costs = rom_luts(target.entries(address), bits) + adder_luts(bits) + rounding + best[address[:, 0]]
+    costs = target.main_table_luts(address, steps) + adder_luts(bits) + rounding + best[address[:, 0]]
     row, column = np.unravel_index(costs.argmin(), costs.shape)
 
     def build() -> Fixed:
@@ -160,15 +190,19 @@ def _multipartite(target: Target, unit: float, price: float) -> Choice:
             # Each segment starts from its own zero where the main table can make up for that.
             entries = np.round(rises - rises.min(axis=1, keepdims=True) if segments <= row + 1 else centred)
             entries -= entries.min()
-            address = rest.sum([(rest.slice(code, n - segments), 1 << chunk), (rest.slice(code, low, chunk), 1)])
+            address = rest.sum(
+                [(rest.slice(code, n - segments), 1 << chunk), (rest.slice(code, low, chunk), 1)]
+            )
             tables.append(rest.table(address, map(int, entries.ravel()[: rest.ranges[address][1] + 1])))
             position += chunk
-        return _assemble(target, int(row) + 1, steps[column], (rest, rest.sum((table, 1) for table in tables)))
+        return _assemble(
+            target, int(row) + 1, steps[column], (rest, rest.sum((table, 1) for table in tables))
+        )
 
     return Choice(float(costs.min()), build)
 
 
-def _polynomial(target: Target, unit: float, price: float, degree: int, address_bits: int) -> Choice:
+def _polynomial(target: Target, unit: float, prices: Prices, degree: int, address_bits: int) -> Choice:
     """Horner's rule on each segment, with coefficients that match the function at Gauss's nodes."""
     low_bits = target.bits - address_bits
     starts, length = target.windows(address_bits)
@@ -185,14 +219,26 @@ def _polynomial(target: Target, unit: float, price: float, degree: int, address_
     coefficients = np.linalg.solve(powers, values[:, :, None])
     powers, values = sampled(_PROBES[1::3])
     misfit = (((powers @ coefficients)[:, :, 0] - values) ** 2).mean(axis=1)
-    error = target.weights.reshape(1 << address_bits, -1).sum(axis=1)[:used] @ misfit
+    weights = target.weights.reshape(1 << address_bits, -1)[:used]
+    error = weights.sum(axis=1) @ misfit
+    if weights.shape[1] > 8:
+        # A few probes in a long segment can miss a spike, which the grid does not.
+        codes = target.windows(target.grid_bits)[0].reshape(1 << address_bits, -1)[:used]
+        fitted = polyval(
+            (codes - origins[:, None]) / 2.0**low_bits, coefficients.transpose(1, 0, 2), tensor=False
+        )
+        error = np.sum(weights * (fitted - target.grid[0].reshape(1 << address_bits, -1)[:used]) ** 2)
 
-    steps = target.output_steps(unit, price)
+    steps = target.output_steps(unit, prices.error)
     largest = np.abs(coefficients[:, :, 0]).max(axis=0)
     bits = _bits_for(np.append(np.ptp(target.grid), largest[1:])[:, None], steps)
-    luts = (rom_luts(used, bits) + adder_luts(bits)).sum(axis=0)
-    luts += multiplier_luts(bits[1:], np.minimum(bits[1:], low_bits)).sum(axis=0) + 8 * _LUTS_FOR_DEPTH * degree
-    costs = luts + price * (error + target.weights.sum() * steps**2 / 12 * (1 + 1.3 * degree))
+    luts = target.main_table_luts(address_bits, steps) + (
+        rom_luts(used, bits[1:]) + adder_luts(bits[:-1])
+    ).sum(axis=0)
+    luts += (
+        multiplier_luts(bits[1:], np.minimum(bits[1:], low_bits)).sum(axis=0) + 8 * prices.operand * degree
+    )
+    costs = luts + prices.error * (error + target.weights.sum() * steps**2 / 12 * (1 + 1.3 * degree))
     column = int(costs.argmin())
 
     def build() -> Fixed:
@@ -208,10 +254,12 @@ def _polynomial(target: Target, unit: float, price: float, degree: int, address_
     return Choice(float(costs.min()), build)
 
 
-_GAUSS = {degree: (np.polynomial.legendre.leggauss(degree + 1)[0] + 1) / 2 for degree in (1, 2, 3)}
+_GAUSS = {degree: (leggauss(degree + 1)[0] + 1) / 2 for degree in (1, 2, 3)}
 
 
-def _assemble(target: Target, address_bits: int, step: float, rest: tuple[IntegerBuilder, int] | None) -> Fixed:
+def _assemble(
+    target: Target, address_bits: int, step: float, rest: tuple[IntegerBuilder, int] | None
+) -> Fixed:
     """Fit the main table to what ``rest`` leaves of the function, which also takes out its rounding bias."""
     builder, low_bits = target.builder, target.bits - address_bits
     starts = np.arange(target.entries(address_bits)) * 2.0**low_bits

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,16 @@ from sheffer.cells.intervals import width
 from sheffer.cells.kinds import Array, Shift
 from sheffer.quantise.curves import Curve, Function
 from sheffer.quantise.datapath import Wire
-from sheffer.quantise.fixed import Choice, Fixed, counted_from, doublings, total, truncated, worthwhile_step
+from sheffer.quantise.fixed import (
+    Choice,
+    Fixed,
+    Prices,
+    counted_from,
+    doublings,
+    total,
+    truncated,
+    worthwhile_step,
+)
 from sheffer.quantise.tables import MAX_ADDRESS_BITS, Target, direct_choice, table_choices
 
 _WIDE_RANGE = 16  # the ratio of a wire's ends from which a floating-point address is worth pricing
@@ -34,7 +43,7 @@ class Term:
     source: Fixed
     importance: Array
     unit: float
-    price: float
+    prices: Prices
     limits: tuple[float, float]
     smooth: bool
 
@@ -52,11 +61,17 @@ class Term:
         floating = list(self._floating(pole)) if pole is not None and self.smooth else []
         yield from floating
         # A table that skips codes would miss the one code at which the curve is infinite.
-        hits_pole = pole is not None and self.wire.low <= pole <= self.wire.high and np.isinf(self.curve(np.array(pole)))
+        hits_pole = (
+            pole is not None
+            and self.wire.low <= pole <= self.wire.high
+            and np.isinf(self.curve(np.array(pole)))
+        )
         if not self.smooth or (hits_pole and high - low < 1 << MAX_ADDRESS_BITS):
-            yield direct_choice(self._target, self.unit, self.price)
+            yield direct_choice(self._target, self.unit, self.prices.error)
         elif not (hits_pole and floating):
-            yield from table_choices(self._target, self.unit, self.price)
+            yield from table_choices(self._target, self.unit, self.prices)
+        if self.smooth and self.curve.kind in ("exp", "other"):
+            yield from self._windowed()
         if self.curve.kind == "line":
             yield from self._shifts_and_adds()
         if self.curve.kind == "exp":
@@ -88,12 +103,29 @@ class Term:
 
         return Target(self.builder, source.place, function, first, last, positions, self.importance)
 
+    def _windowed(self) -> Iterator[Choice]:
+        """Clamp the source to where the curve moves, if it lies flat over most of the wire's range."""
+        grid = np.linspace(self.wire.low, self.wire.high, 257)
+        values = self._limited(grid)
+        flat = worthwhile_step(self.importance.sum(), self.prices.error, 0.1)
+        moved = [np.flatnonzero(np.abs(values - end) > flat) for end in values[[0, -1]]]
+        if not (len(moved[0]) and len(moved[1])) or moved[1][-1] - moved[0][0] > 64:
+            return
+        low, high = grid[moved[0][0] - 1], grid[moved[1][-1] + 1]
+        first, last = np.sort(self._codes(self.source, np.array([low, high])))
+        if last - first < 8:
+            return
+        place = self.builder.clamp(self.source.place, math.floor(first), math.ceil(last), flagged=False)
+        wire = replace(self.wire, low=low, high=high, values=self.wire.values.clip(low, high))
+        inner = _cheapest(replace(self, wire=wire, source=replace(self.source, place=place))._choices())
+        yield Choice(inner.cost + 2 * math.log2(last - first) + self.prices.operand, inner.build)
+
     def _shifts_and_adds(self) -> Iterator[Choice]:
         """The gain as a few signed powers of two, each a shifted copy of the source."""
         source, weight = self.source, self.importance.sum() + 1e-300
         mean = float(self.importance @ self.wire.values) / weight
         variance = float(self.importance @ (self.wire.values - mean) ** 2)
-        wanted = worthwhile_step(weight, self.price, 1.5)
+        wanted = worthwhile_step(weight, self.prices.error, 1.5)
         missing, cost = self.curve.gain, 0.0
         gains: list[float] = []
 
@@ -103,13 +135,20 @@ class Term:
             return total(self.builder, copies, (self.curve.gain - sum(gains)) * mean, self.unit)
 
         while len(gains) < 8 and abs(missing) > 1e-12 * abs(self.curve.gain):
-            power = abs(self.unit / source.step) * 2.0 ** math.floor(math.log2(abs(missing * source.step / self.unit) * 1.5))
+            power = abs(self.unit / source.step) * 2.0 ** math.floor(
+                math.log2(abs(missing * source.step / self.unit) * 1.5)
+            )
             gains.append(math.copysign(power, missing))
             missing -= gains[-1]
             step = max(wanted, power * abs(source.step))
-            cost += adder_luts(math.log2(1 + power * (self.wire.high - self.wire.low) / step)) + 3
-            cost += self.price * weight * (step**2 - (power * source.step) ** 2) / 12
-            yield Choice(cost + self.price * missing**2 * variance, lambda kept=tuple(gains): build(kept))  # type: ignore[misc]
+            cost += (
+                adder_luts(math.log2(1 + power * (self.wire.high - self.wire.low) / step))
+                + self.prices.operand
+            )
+            cost += self.prices.error * weight * (step**2 - (power * source.step) ** 2) / 12
+            yield Choice(
+                cost + self.prices.error * missing**2 * variance, lambda kept=tuple(gains): build(kept)
+            )  # type: ignore[misc]
 
     def _octaves(self) -> Iterator[Choice]:
         """exp as a table of one octave and a shift, where a power of two of codes spans an octave."""
@@ -120,7 +159,9 @@ class Term:
             return
         if self.curve.rate * source.step > 0:
             ones = (1 << top.bit_length()) - 1
-            source = Fixed(builder.sum([(source.place, -1)], ones), source.offset + ones * source.step, -source.step)
+            source = Fixed(
+                builder.sum([(source.place, -1)], ones), source.offset + ones * source.step, -source.step
+            )
         # Octaves above the wire's range, or above where its sum saturates, all stand in for the highest.
         peak = self.wire.high if self.curve.rate > 0 else self.wire.low
         excess = np.abs(self.curve(np.array(peak))) / (2 * max(map(abs, self.limits)))
@@ -133,10 +174,20 @@ class Term:
         octaves, positions = np.divmod(self._codes(source, self.wire.values) + 0.5, 2**bits)
         importance = self.importance * 0.25 ** np.maximum(octaves - skipped, 0)
         place = builder.slice(source.place, 0, bits)
-        target = Target(builder, place, lambda c: largest * 0.5 ** (c / 2**bits), -0.5, 2**bits - 0.5, positions - 0.5, importance)
+        target = Target(
+            builder,
+            place,
+            lambda c: largest * 0.5 ** (c / 2**bits),
+            -0.5,
+            2**bits - 0.5,
+            positions - 0.5,
+            importance,
+        )
         unit = math.copysign(self.unit, largest)
-        mantissa = _cheapest(table_choices(target, unit, self.price))
-        wanted = worthwhile_step(self.importance.sum(), self.price, 1 + shifter_luts(1, (top >> bits) + 1))
+        mantissa = _cheapest(table_choices(target, unit, self.prices))
+        wanted = worthwhile_step(
+            self.importance.sum(), self.prices.error, 1 + shifter_luts(1, (top >> bits) + 1)
+        )
         step = unit * 2.0 ** doublings(unit, min(wanted, abs(largest)))
         result_bits = math.log2(largest / step) + 1
 
@@ -154,7 +205,7 @@ class Term:
             return Fixed(builder.slice(shifted, max(-spread, 0)), offset, step)
 
         luts = shifter_luts(result_bits, min((top >> bits) + 1, result_bits))
-        yield Choice(mantissa.cost + luts + self.price * self.importance.sum() * step**2 / 12, build)
+        yield Choice(mantissa.cost + luts + self.prices.error * self.importance.sum() * step**2 / 12, build)
 
     def _floating(self, pole: float) -> Iterator[Choice]:
         """Normalise the distance from the pole, so that tables are as fine near it as the curve is steep."""
@@ -167,9 +218,11 @@ class Term:
         distances = np.abs(self.wire.values - pole)
         exact = self._limited(pole + side * distances)
         step, error = farthest / _WIDE_RANGE, math.inf
-        while step > 1.5 * abs(self.source.step) and self.price * error > 8:
+        while step > 1.5 * abs(self.source.step) and self.prices.error * error > 8:
             step /= 2
-            error = float(self.importance @ (self._limited(pole + side * (distances + step / 3.46)) - exact) ** 2)
+            error = float(
+                self.importance @ (self._limited(pole + side * (distances + step / 3.46)) - exact) ** 2
+            )
         signed = counted_from(builder, self.source, pole, step)
         size, step = signed.place, abs(signed.step)
         if straddles:
@@ -180,9 +233,11 @@ class Term:
         bits = width(*builder.ranges[size])
         if bits < 3:
             return
-        shifts, mantissa, stages = _normalised(builder, size, bits - max(int(nearest / step) - 1, 0).bit_length())
+        shifts, mantissa, stages = _normalised(
+            builder, size, bits - max(int(nearest / step) - 1, 0).bit_length()
+        )
         most = (1 << stages) - 1
-        luts = bits * (stages + straddles + 1) + self.price * (error if error < math.inf else 0)
+        luts = bits * (stages + straddles + 1) + self.prices.error * (error if error < math.inf else 0)
 
         def distance(codes: Array) -> Array:
             exponents, fractions = np.divmod(codes / 2 ** (bits - 1), 1)
@@ -199,22 +254,30 @@ class Term:
         if self.curve.kind == "ln":
             exponents, positions = np.divmod(code_of(distances), 2 ** (bits - 1))
             span = 2 ** (bits - 1) - 0.5
-            fine = target(mantissa, lambda c: self.curve.gain * np.log1p(c / 2 ** (bits - 1)), -0.5, span, positions)
+            fine = target(
+                mantissa, lambda c: self.curve.gain * np.log1p(c / 2 ** (bits - 1)), -0.5, span, positions
+            )
 
             def of_exponent(codes: Array) -> Array:
                 starts = distance(codes * 2 ** (bits - 1))
-                values = self.curve(pole + side * np.where(starts < step, 0 if nearest == 0 else step, starts))
+                values = self.curve(
+                    pole + side * np.where(starts < step, 0 if nearest == 0 else step, starts)
+                )
                 return np.clip(values, *(self.limits + np.array([-1, 1]) * abs(self.curve.gain)))
 
             parts = [
-                _cheapest(table_choices(fine, self.unit, self.price)),
-                direct_choice(target(exponent, of_exponent, 0, most, exponents), self.unit, self.price),
+                _cheapest(table_choices(fine, self.unit, self.prices)),
+                direct_choice(
+                    target(exponent, of_exponent, 0, most, exponents), self.unit, self.prices.error
+                ),
             ]
         else:
             address = builder.sum([(exponent, 1 << bits - 1), (mantissa, 1)])
             first, last = code_of(np.array([nearest, farthest]))
-            whole = target(address, lambda c: self._limited(pole + side * distance(c)), first, last, code_of(distances))
-            parts = [_cheapest(table_choices(whole, self.unit, self.price))]
+            whole = target(
+                address, lambda c: self._limited(pole + side * distance(c)), first, last, code_of(distances)
+            )
+            parts = [_cheapest(table_choices(whole, self.unit, self.prices))]
         yield Choice(
             luts + sum(part.cost for part in parts),
             lambda: total(builder, [part.build() for part in parts], 0, self.unit),
@@ -227,6 +290,8 @@ def _normalised(builder: IntegerBuilder, size: int, most_zeros: int) -> tuple[in
     skipped = []
     for shift in (1 << stage for stage in reversed(range(stages))):
         stays = builder.compare(size, 1 << max(bits - shift, 0))
-        size = builder.select(stays, size, builder.sum([(builder.slice(size, 0, max(bits - shift, 0)), 1 << shift)]))
+        size = builder.select(
+            stays, size, builder.sum([(builder.slice(size, 0, max(bits - shift, 0)), 1 << shift)])
+        )
         skipped.append((stays, -shift))
     return builder.sum(skipped, (1 << stages) - 1), builder.slice(size, 0, bits - 1), stages

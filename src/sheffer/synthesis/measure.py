@@ -20,7 +20,8 @@ SEEDS = (1, 2, 3)
 # Flags move area a long way in either direction, so each recipe runs and the smallest netlist is kept.
 RECIPES = {
     "ecp5": tuple(
-        f"synth_ecp5 -nobram -nodsp -nolutram{flags}" for flags in (" -nowidelut", "", " -nowidelut -cmp2softlogic")
+        f"synth_ecp5 -nobram -nodsp -nolutram{flags}"
+        for flags in (" -nowidelut", "", " -nowidelut -cmp2softlogic")
     ),
     "ice40": ("synth_ice40 -nobram", "synth_ice40 -nobram -noabc9"),
 }

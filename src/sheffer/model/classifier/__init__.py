@@ -1,0 +1,1 @@
+"""Classifiers: threshold predicates, trees of gates, votes and an argmax."""

@@ -50,6 +50,15 @@ class Forest(NamedTuple):
     bias: Array  # [score]
 
 
+class Goal(NamedTuple):
+    """A row's loss is ``weight · losses[0, m] + target · losses[1, m]``, with zero margin m in the middle."""
+
+    margins: Array  # these follow the search's changes
+    weights: Array
+    targets: Array
+    losses: Array
+
+
 class Settings(NamedTuple):
     price: float  # loss per LUT
     temperature: float
@@ -110,7 +119,9 @@ def _set_pattern_bit(pattern: Array, values: Array, threshold: int, slot: int) -
 @njit(cache=True, nogil=True)
 def _read_pattern(features: Features, forest: Forest, tree: int, pattern: Array) -> None:
     for slot in range(4):
-        _set_pattern_bit(pattern, features.values[forest.feature[tree, slot]], forest.threshold[tree, slot], slot)
+        _set_pattern_bit(
+            pattern, features.values[forest.feature[tree, slot]], forest.threshold[tree, slot], slot
+        )
     pattern &= np.uint8(15)
 
 
@@ -122,15 +133,13 @@ def _add_votes(totals: Array, pattern: Array, gates: Array, vote: int, bias: int
 
 
 @njit(cache=True, nogil=True)
-def scores_of(features: Features, forest: Forest) -> Array:
-    """Every score of every row."""
-    scores = np.zeros((len(forest.bias), features.values.shape[1]), np.int32)
+def scores_of(features: Features, forest: Forest, owner: int) -> Array:
+    """One class's score on every row."""
+    scores = np.full(features.values.shape[1], forest.bias[owner], np.int32)
     pattern = np.zeros(features.values.shape[1], np.uint8)
-    for owner in range(len(forest.bias)):
-        scores[owner] += forest.bias[owner]
-    for tree in np.flatnonzero(forest.vote):
+    for tree in np.flatnonzero((forest.vote > 0) & (forest.owner == owner)):
         _read_pattern(features, forest, tree, pattern)
-        _add_votes(scores[forest.owner[tree]], pattern, forest.gates[tree], forest.vote[tree], 0)
+        _add_votes(scores, pattern, forest.gates[tree], forest.vote[tree], 0)
     return scores
 
 
@@ -152,7 +161,12 @@ def _histograms(values: Array, chosen: Array, rows: Array, gains: Array, totals:
     """Four features in each pass, which share the loads of the row and its gain."""
     totals[:] = 0
     for first in range(0, len(chosen), 4):
-        a, b, c, d = values[chosen[first]], values[chosen[first + 1]], values[chosen[first + 2]], values[chosen[first + 3]]
+        a, b, c, d = (
+            values[chosen[first]],
+            values[chosen[first + 1]],
+            values[chosen[first + 2]],
+            values[chosen[first + 3]],
+        )
         in_a, in_b, in_c, in_d = totals[first], totals[first + 1], totals[first + 2], totals[first + 3]
         for place in range(len(rows)):
             row, gain = rows[place], gains[place]
@@ -243,19 +257,18 @@ def _draw_gates(
     features: Features,
     forest: Forest,
     tree: int,
-    margins: Array,
-    targets: Array,
-    losses: Array,
+    goal: Goal,
     settings: Settings,
     scratch: _Scratch,
     random: np.random.Generator,
 ) -> int:
     """Redraw each gate with the vote, or free the tree. Returns the change of the bias."""
-    tally = scratch.tally  # [pattern, margin, (rows, targets)]
+    margins, weights, targets, losses = goal
+    tally = scratch.tally  # [pattern, margin, (weights, targets)]
     tally[:] = 0
     for row in range(len(margins)):
         margin = np.uint32(min(max(margins[row], -REACH), REACH) + REACH)
-        tally[scratch.pattern[row], margin, 0] += 1
+        tally[scratch.pattern[row], margin, 0] += weights[row]
         tally[scratch.pattern[row], margin, 1] += targets[row]
     by_pattern = np.zeros((16, _OFFSETS))
     for code in range(16):
@@ -284,7 +297,10 @@ def _draw_gates(
                 for at in range(shifts):
                     energies[option, size, at] = everything[at] - fired[at] + fired[at + VOTES[size]]
         choice = _draw(energies.ravel(), settings.temperature, random)
-        gates[which], forest.vote[tree] = GATES[choice // shifts // len(VOTES)], VOTES[choice // shifts % len(VOTES)]
+        gates[which], forest.vote[tree] = (
+            GATES[choice // shifts // len(VOTES)],
+            VOTES[choice // shifts % len(VOTES)],
+        )
         shift, energy = choice % shifts - _MOST, energies.ravel()[choice]
 
     luts = _tree_luts(np.count_nonzero(forest.threshold[tree]), settings.vote_luts)
@@ -303,13 +319,12 @@ def _visit(
     features: Features,
     forest: Forest,
     tree: int,
-    margins: Array,
-    targets: Array,
-    losses: Array,
+    goal: Goal,
     settings: Settings,
     scratch: _Scratch,
     random: np.random.Generator,
 ) -> None:
+    margins, weights, targets, losses = goal
     gates, owner = forest.gates[tree], forest.owner[tree]
     newborn = forest.vote[tree] == 0
     if newborn:
@@ -325,12 +340,12 @@ def _visit(
     rises = losses[:, step:] - losses[:, :-step]
     for row in range(len(margins)):
         place = np.uint32(min(max(margins[row], -REACH), REACH) + REACH + _PAD)
-        scratch.changes[row] = rises[0, place] + targets[row] * rises[1, place]
+        scratch.changes[row] = weights[row] * rises[0, place] + targets[row] * rises[1, place]
     # A newborn's predicates come cheap, because the first seldom pays for a vote without the others.
     offer = Settings(settings.price / 3, *settings[1:]) if newborn else settings
     for slot in range(4):
         _draw_predicate(features, forest, tree, slot, offer, scratch, random)
-    shift = _draw_gates(features, forest, tree, margins, targets, losses, settings, scratch, random)
+    shift = _draw_gates(features, forest, tree, goal, settings, scratch, random)
     forest.bias[owner] += shift
     _add_votes(margins, scratch.pattern, gates, FINE * forest.vote[tree], FINE * shift)
 
@@ -340,17 +355,12 @@ def sweep_class(
     features: Features,
     forest: Forest,
     owner: int,
-    margins: Array,
-    targets: Array,
-    losses: Array,
+    goal: Goal,
     settings: Settings,
     random: np.random.Generator,
 ) -> None:
-    """Visit each tree of one class, and some free places. ``margins`` follow the changes.
-
-    A row's loss is ``losses[0, m] + target · losses[1, m]``, with zero margin at the middle of the table.
-    """
-    rows = len(margins)
+    """Visit each tree of one class, and some free places."""
+    rows = len(goal.margins)
     scratch = _Scratch(
         np.zeros(rows, np.uint8),
         np.empty(rows, np.float32),
@@ -361,7 +371,45 @@ def sweep_class(
         np.empty((16, 2 * REACH + 1, 2), np.float32),
     )
     for tree in np.flatnonzero((forest.vote > 0) & (forest.owner == owner)):
-        _visit(features, forest, tree, margins, targets, losses, settings, scratch, random)
+        _visit(features, forest, tree, goal, settings, scratch, random)
     for tree in np.flatnonzero(forest.vote == 0)[: settings.births]:
         forest.owner[tree] = owner
-        _visit(features, forest, tree, margins, targets, losses, settings, scratch, random)
+        _visit(features, forest, tree, goal, settings, scratch, random)
+
+
+@njit(cache=True, nogil=True)
+def tally(margins: Array, targets: Array) -> Array:
+    """What to multiply a table of losses by, to get the loss of those rows."""
+    tallies = np.zeros((2, LOSS_ENTRIES))
+    for row in range(len(margins)):
+        place = min(max(margins[row], -REACH), REACH) + REACH + _PAD
+        tallies[0, place] += 1
+        tallies[1, place] += targets[row]
+    return tallies
+
+
+@njit(cache=True, nogil=True)
+def thinned(
+    features: Features,
+    margins: Array,
+    targets: Array,
+    losses: Array,
+    slope: float,
+    random: np.random.Generator,
+) -> tuple[Features, Goal]:
+    """A weighted sample of the rows. It keeps all that are of the class or near it, and few that are far."""
+    nearness = np.minimum(np.exp(slope / FINE * np.arange(-REACH, 1) + 4.0), 1.0)
+    rows, weights = np.empty(len(margins), np.uint32), np.empty(len(margins), np.float32)
+    count, credit = 0, random.random()
+    for row in range(len(margins)):
+        chance = min(nearness[min(max(margins[row], -REACH), 0) + REACH] + 20 * targets[row] + 0.06, 1.0)
+        credit += chance
+        if credit >= 1:
+            rows[count], weights[count] = row, 1 / chance
+            count, credit = count + 1, credit - 1
+    rows, weights = rows[:count], weights[:count]
+    values = np.empty((len(features.values), count), np.uint8)
+    for feature in range(len(values)):
+        for place in range(count):
+            values[feature, place] = features.values[feature, rows[place]]
+    return Features(values, *features[1:]), Goal(margins[rows], weights, targets[rows] * weights, losses)

@@ -1,0 +1,3 @@
+from sheffer.cli import main
+
+main()

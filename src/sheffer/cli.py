@@ -1,0 +1,155 @@
+"""The command line: a thin shell over the steps."""
+
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import sheffer
+from sheffer.terminal import progress_shown, show_summary
+
+app = typer.Typer(
+    help="Turn a table or a formula into a small, fast, verified FPGA circuit.\n\n"
+    "Exit status: 0 done, 1 a check failed, 2 bad input.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Folder = Annotated[Path, Argument(metavar="FOLDER", help="The folder that `train` or `build` wrote.")]
+Name = Annotated[str | None, Option(metavar="TOP", help="The Verilog module's name.")]
+Part = Annotated[
+    str | None, Option(help="The FPGA, such as ecp5-85f (the default), ecp5-25f-6 or ice40-up5k.")
+]
+Clock = Annotated[
+    float | None, Option(help="Pipeline for this clock. By default: the fewest stages that reach 50 MHz.")
+]
+Budget = Annotated[int | None, Option(help="The most LUT4s that the circuit may take.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sheffer {version('sheffer')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    _: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command("build", help="Train, export, synthesize, simulate and report.")
+@app.command("train", help="Make design.json and report.json. This needs no FPGA tool.")
+def _job(
+    context: typer.Context,
+    words: Annotated[
+        list[str] | None, Argument(metavar="[TABLE.csv | PROJECT.yaml]", show_default=False)
+    ] = None,
+    out: Annotated[Path | None, Option("-o", "--out", help="The output folder. By default: out.")] = None,
+    target: Annotated[str | None, Option(help="The column to predict.")] = None,
+    test: Annotated[
+        Path | None, Option(help="A table to score on. By default a fifth of the rows is held out.")
+    ] = None,
+    task: Annotated[
+        str | None, Option(metavar="classify|regress", help="By default the target decides.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column to leave out. May be repeated.")
+    ] = None,
+    formula: Annotated[str | None, Option(help="A formula of + - * / **, sqrt, exp and log.")] = None,
+    ranges: Annotated[
+        list[str] | None, Option("--range", metavar="NAME=LOW:HIGH", help="One for each variable.")
+    ] = None,
+    max_nrmse: Annotated[
+        float | None, Option(help="The most RMSE / std(y). For a formula the default is 1e-3.")
+    ] = None,
+    max_luts: Budget = None,
+    seed: Annotated[int | None, Option(help="The same seed gives the same files. By default: 0.")] = None,
+    name: Name = None,
+    part: Part = None,
+    clock_mhz: Clock = None,
+    backend: Annotated[str | None, Option(metavar="pipeline", help="The back end.")] = None,
+) -> None:
+    # One --range may be followed by several.
+    more_ranges = [word for word in words or [] if ranges and "=" in word]
+    sources = [word for word in words or [] if word not in more_ranges]
+    if len(sources) > 1:
+        raise sheffer.InputError(f"Give one table or project file, not {len(sources)}: {', '.join(sources)}.")
+    options = {
+        key: value for key, value in context.params.items() if key != "words" and value not in ((), [])
+    }
+    options["ranges"] = [*ranges, *more_ranges] if ranges else None
+    with progress_shown():
+        result = getattr(sheffer, context.command.name or "")(*sources, **options)
+    show_summary(result)
+
+
+@app.command()
+def export(out: Folder, name: Name = None, part: Part = None, clock_mhz: Clock = None) -> None:
+    """Write the Verilog, ports.json and the testbench."""
+    with progress_shown():
+        result = sheffer.export(out, name=name, part=part, clock_mhz=clock_mhz)
+    show_summary(result)
+
+
+@app.command()
+def simulate(out: Folder) -> None:
+    """Check the Verilog against the integer model in Verilator."""
+    with progress_shown():
+        result = sheffer.simulate(out)
+    show_summary(result)
+
+
+@app.command()
+def synth(out: Folder, part: Part = None, clock_mhz: Clock = None, max_luts: Budget = None) -> None:
+    """Measure area and Fmax with Yosys and nextpnr."""
+    with progress_shown():
+        result = sheffer.synth(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts)
+    show_summary(result)
+
+
+@app.command()
+def report(out: Folder) -> None:
+    """Write report.md."""
+    show_summary(sheffer.report(out))
+
+
+@app.command()
+def predict(
+    out: Folder,
+    rows: Annotated[Path, Argument(metavar="ROWS.csv", help="Its columns are matched by name.")],
+    engine: Annotated[
+        str, Option(metavar="float|integer|rtl", help="The real model, the circuit's, or its Verilog.")
+    ] = "integer",
+) -> None:
+    """Print the outputs for each row, as CSV."""
+    from sheffer.prediction import csv_text
+
+    with progress_shown():
+        answers = sheffer.predict(out, rows, engine=engine)
+    sys.stdout.write(csv_text(answers))
+
+
+@app.command()
+def doctor() -> None:
+    """Check the tools, and set up those that are missing."""
+    with progress_shown():
+        findings = sheffer.doctor()
+    for finding in findings:
+        print(f"{'ok' if finding.ok else 'FAILED':7}{finding.name:15}{finding.detail}")
+    raise typer.Exit(0 if all(finding.ok for finding in findings) else 1)
+
+
+def main() -> None:
+    try:
+        app(prog_name="sheffer")
+    except sheffer.ShefferError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,1 @@
+"""The flow: jobs make designs, stages change a workspace, and steps are what users call."""

@@ -1,0 +1,163 @@
+"""The three kinds of job. Each ends in Designs, and in test rows that had no part in making them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sheffer.cells import Design, Graph, Port, kinds
+from sheffer.cells.kinds import Array
+from sheffer.cells.names import module_name
+from sheffer.errors import CheckError, InputError
+from sheffer.formula.compiler import OUTPUT, compile_formula, ordered_ranges, uniform_rows
+from sheffer.formula.printing import expression_text, graph_text
+from sheffer.formula.syntax import parse
+from sheffer.formula.translate import translate
+from sheffer.project import DEFAULT_MAX_NRMSE, Project
+from sheffer.reporting import rules_of
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from sheffer.data.dataset import Dataset
+    from sheffer.data.reading import Table
+    from sheffer.model.front import Point
+
+_FORMULA_TEST_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A design, and its part of the report. ``x`` has a column for each of ``columns``, which ``module`` takes."""
+
+    design: Design
+    facts: dict[str, Any]
+    columns: tuple[str, ...]
+    x: Array = field(repr=False)
+    y: Array = field(repr=False)
+    module: "nn.Module | None" = None
+
+    @property
+    def port_rows(self) -> Array:
+        return self.x[:, [self.columns.index(port.name) for port in self.design.inputs]]
+
+
+def run_job(project: Project) -> list[Trained]:
+    """The chosen design, then smaller ones to fall back on if it turns out to be over the budget."""
+    if project.formula is None:
+        return _table_job(project)
+    with threadpool_limits(1):  # so that the number of cores cannot change a sum's last digit
+        return [_formula_job(project)]
+
+
+def _formula_job(project: Project) -> Trained:
+    formula = parse(project.formula or "")
+    ranges = ordered_ranges(formula, project.ranges)
+    if unknown := set(project.ports) - {*ranges, OUTPUT}:
+        raise InputError(
+            f"ports: {min(unknown)!r} is neither a variable of the formula nor its output, {OUTPUT}."
+        )
+    ports = {name: fixed.port(name) for name, fixed in project.ports.items()}
+    output = None if OUTPUT in ranges else _output_port(ports.pop(OUTPUT, None))
+    designing, testing = np.random.default_rng(project.seed).spawn(2)
+    design = compile_formula(
+        formula, ranges, ports, output, project.max_nrmse or DEFAULT_MAX_NRMSE, designing
+    )
+    x = uniform_rows(ranges, min(_FORMULA_TEST_ROWS, 16_000_000 // len(ranges)), testing)
+    facts = {"job": {"kind": "formula", "ranges": ranges}, "formula": expression_text(formula, ranges)}
+    y = translate(formula, ranges).evaluate(x)[:, 0]
+    return Trained(replace(design, name=project.name or "formula"), facts, tuple(ranges), x, y)
+
+
+def _output_port(port: Port | None) -> Port | None:
+    if port and not port.is_linear:
+        raise InputError(f"ports: the output {port.name!r} cannot be floating-point.")
+    return port
+
+
+def _table_job(project: Project) -> list[Trained]:
+    from sheffer.data.dataset import split_table
+    from sheffer.data.reading import read_table
+
+    table, test_table = read_table(project.data), None if project.test is None else read_table(project.test)
+    data, test, notes = split_table(
+        table, test_table, project.target or "", project.task, project.ignore, project.seed
+    )
+    classes = data.target.labels is not None
+    if classes and project.max_nrmse:
+        raise InputError(f"--max-nrmse is for a numeric target, and {data.target.name!r} holds classes.")
+    fixed = _fixed_ports(project, table, data)
+
+    from sheffer.model.training import train_on
+
+    points, order = train_on(data, fixed, project.max_luts, project.max_nrmse, project.seed)
+    if not order:
+        smallest = min(point.luts for point in points)
+        raise CheckError(
+            f"The budget of {project.max_luts} LUT4 cannot be met: the smallest design found is estimated at "
+            f"{smallest:.0f}. Raise --max-luts."
+        )
+    name = project.name or module_name(
+        Path(project.data).name.split(".")[0] if isinstance(project.data, str | Path) else "model"
+    )
+    sizes = {"train": len(data.train), "validation": len(data.validation), "test": len(test)}
+    job = {"kind": "classify" if classes else "regress", "target": data.target.name, "rows": sizes}
+    columns = tuple(column.name for column in data.features)
+
+    def trained(point: "Point") -> Trained:
+        design = replace(point.design.without_unused_inputs(), name=name)
+        extra = [] if design.inputs else ["No column beat a constant answer on the validation rows."]
+        if classes:
+            model: dict[str, Any] = {"rules": rules_of(design)}
+        else:
+            model = {
+                "formula": graph_text(design.real, design.inputs, _positive_cells(point.design.real, data))
+            }
+            fills = [
+                (design.real.cells[c.sources[0]], c.value)
+                for c in design.real.cells
+                if isinstance(c, kinds.Fill)
+            ]
+            extra += [
+                f"A missing {design.inputs[i.port].name!r} is taken as {v:g}."
+                for i, v in fills
+                if isinstance(i, kinds.Input)
+            ]
+        facts = {"job": job, "notes": notes + extra, **model, "front": _front(points, point, data)}
+        return Trained(design, facts, columns, test.x, test.y, point.module)
+
+    return [trained(point) for point in order]
+
+
+def _fixed_ports(project: Project, table: "Table", data: "Dataset") -> dict[str, Port]:
+    columns, ports = {column.name: column for column in (*data.features, data.target)}, {}
+    for name, fixed in project.ports.items():
+        column = columns.get(table.find(name))
+        if column is None or column.labels is not None:
+            raise InputError(f"ports: {name!r} is not a column of numbers that the model uses.")
+        port = fixed.port(column.name)
+        ports[column.name] = replace(port, missing_code=port.code_range[0]) if column.gaps else port
+    _output_port(ports.get(data.target.name))
+    return ports
+
+
+def _positive_cells(graph: Graph, data: "Dataset") -> set[int]:
+    """The cells of a real graph that are positive on every training row."""
+    return {
+        place for place, values in enumerate(graph.trace(data.train.x[:20_000])) if not (values <= 0).any()
+    }
+
+
+def _front(points: Sequence["Point"], chosen: "Point", data: "Dataset") -> list[dict[str, Any]]:
+    """The chosen point, and those that beat every smaller one on the validation rows."""
+    front, least = [], np.inf
+    for point in sorted(points, key=lambda point: (point.luts, point.errors.mean(), point is not chosen)):
+        error = float(point.errors.mean())
+        if error < least or point is chosen:
+            score = 1 - error if data.target.labels else float(np.sqrt(error) / data.train.y.std())
+            front.append({"lut4": round(point.luts), "validation": score, "chosen": point is chosen})
+        least = min(least, error)
+    return front

@@ -1,0 +1,59 @@
+"""Choosing among trained designs, on validation rows alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from torch import nn
+
+from sheffer.cells import Design
+from sheffer.cells.kinds import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A trained model, as a Design and as a torch module that agree bit for bit."""
+
+    design: Design
+    module: nn.Module
+    luts: float
+    """Estimated."""
+    errors: Array
+    """For each validation row: 1 if it is misclassified, or its squared error."""
+    loss: float
+    """A steadier measure than the mean error, for choosing within a budget."""
+
+
+AnyPoint = TypeVar("AnyPoint", bound=Point)
+
+
+def _standard_error(values: Array) -> float:
+    return float(values.std(ddof=1)) / math.sqrt(len(values))
+
+
+def as_good(errors: Array, best: Array) -> bool:
+    """Whether a mean error is within one paired standard error of the best."""
+    return bool((errors - best).mean() <= _standard_error(errors - best))
+
+
+def ranked(points: Sequence[AnyPoint], max_luts: int | None, ceiling: float | None = None) -> list[AnyPoint]:
+    """The chosen point, then ever smaller ones to fall back on if synthesis finds it over the budget.
+
+    With no budget, the choice is the smallest that is as good as the best. With one, it is the best that fits.
+    With a ``ceiling`` on the mean error, it is the smallest that is safely under it, if any is.
+    """
+    if ceiling is not None:
+        under = [p for p in points if p.errors.mean() + 2 * _standard_error(p.errors) <= ceiling]
+        points = [
+            min(under, key=lambda point: point.luts) if under else min(points, key=lambda point: point.loss)
+        ]
+    if max_luts is None:
+        best = min(points, key=lambda point: (point.errors.mean(), point.luts))
+        return [min((p for p in points if as_good(p.errors, best.errors)), key=lambda p: (p.luts, p.loss))]
+    order: list[AnyPoint] = []
+    limit = float(max_luts)
+    while fitting := [point for point in points if point.luts <= limit]:
+        order.append(min(fitting, key=lambda point: (point.loss, point.luts)))
+        limit = order[-1].luts - 1
+    return order

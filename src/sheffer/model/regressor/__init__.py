@@ -1,0 +1,1 @@
+"""Regressors: networks of EML cells with affine leaves."""

@@ -1,0 +1,270 @@
+"""Training a regressor: fit real EML networks, quantise them, and train on through the tables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from sheffer.cells import Design, Graph, Port
+from sheffer.cells.estimate import estimate
+from sheffer.cells.kinds import Array
+from sheffer.data.dataset import Dataset, Rows
+from sheffer.errors import CheckError
+from sheffer.model.eml import EmlLayer, EmlNetwork, Leaf, leaf_graph
+from sheffer.model.front import Point, as_good, ranked
+from sheffer.model.regressor.fitting import Net
+from sheffer.model.regressor.shapes import MAX_LEAVES, search
+from sheffer.progress import working
+from sheffer.quantise import Candidate, Datapath, Search, Variable, build_design, parts_of
+from sheffer.quantise.fixed import Prices
+
+_QUANTISING_ROWS = 8000
+_FINEST_NRMSE = 1e-3  # where an exact law stops gaining bits, unless the user asks for more
+_TUNING_STEPS = 25
+
+
+@dataclass(frozen=True)
+class _Quantiser:
+    """Makes the circuit of a real graph, for a network whose weights are still moving."""
+
+    variables: list[Variable]
+    rows: Array
+    name: str
+    output: Port | None
+    prices: tuple[Prices, ...] = ()
+
+    def datapath(self, graph: Graph) -> Datapath:
+        return Datapath(graph, self.variables, self.rows, observed=True, output=self.output)
+
+    def __call__(self, graph: Graph) -> Design:
+        datapath = self.datapath(graph)
+        return build_design(datapath, self.name, dict(zip(parts_of(datapath), self.prices, strict=True)))
+
+
+def error_ceiling(data: Dataset, max_nrmse: float | None) -> float | None:
+    """The mean squared error that a target for NRMSE allows, with room for the luck of the test rows."""
+    return (
+        None if max_nrmse is None else 0.9 * max_nrmse**2 * min(data.train.y.var(), data.validation.y.var())
+    )
+
+
+def train_regressor(
+    data: Dataset,
+    fixed: Mapping[str, Port],
+    max_luts: int | None,
+    max_nrmse: float | None,
+    random: np.random.Generator,
+) -> list[Point]:
+    """Regressors of many sizes. ``fixed`` holds the ports that the user fixed, by name."""
+    order = random.permutation(len(data.train))
+    train, checks = Rows(data.train.x[order], data.train.y[order]), data.validation
+    networks = _real_networks(data, train, random)
+    errors = [
+        _squared_errors(network.graph().evaluate(checks.x)[:, 0], checks.y, train.y) for network in networks
+    ]
+    best = min(range(len(networks)), key=lambda k: errors[k].mean())
+    ceiling = error_ceiling(data, max_nrmse)
+    floor = min((ceiling or math.inf) / 2, _FINEST_NRMSE**2 * train.y.var())
+    enough = next(
+        k for k in range(best + 1) if as_good(errors[k], errors[best]) or errors[k].mean() < floor / 100
+    )
+
+    variables = [
+        _variable(column.name, column.labels, column.gaps, x, fixed)
+        for column, x in zip(data.features, train.x.T, strict=True)
+    ]
+    quantiser = _Quantiser(
+        variables, train.x[:_QUANTISING_ROWS], data.target.name, fixed.get(data.target.name)
+    )
+    # A budget may rule out the best, so it takes a spread of the smaller ones too.
+    places = {enough, min(enough + 1, best), best} | set(
+        np.linspace(0, enough, 8 if max_luts or ceiling else 5).astype(int)
+    )
+    points: list[Point] = []
+    for count, place in enumerate(sorted(places)):
+        working(f"train: quantising network {count + 1} of {len(places)}")
+        residual = float(np.mean((networks[place].graph().evaluate(train.x)[:, 0] - train.y) ** 2))
+        # Rounding may add these shares of the error that the real network already has.
+        shares = (0.002, 0.008, 0.03, 0.12, 0.5) if max_luts else (0.004, 0.012, 0.03)
+        allowances = {max(share * residual, 0.8 * floor) for share in shares}
+        allowances |= {floor * 10**k for k in range(1, 6) if max_luts and floor * 10**k > residual}
+        allowances |= {share * (ceiling - residual) for share in (0.4, 0.7) if ceiling and ceiling > residual}
+        for allowed in sorted(allowances):
+            if network := _quantised(networks[place], quantiser, math.sqrt(allowed), 0):
+                points.append(_point(network, data))
+    if not points:
+        raise CheckError("No network that fits the table could be quantised: its wires grow too wide.")
+
+    chosen = (ranked(points, max_luts, ceiling) or points[:1])[0].module
+    assert isinstance(chosen, EmlNetwork)
+    working("train: training through the tables")
+    rounding = np.sqrt(
+        np.mean((chosen.design().predict(quantiser.rows) - chosen.graph().evaluate(quantiser.rows)) ** 2)
+    )
+    refined = _quantised(chosen, quantiser, float(rounding) * (1 + 1e-9), 100) or chosen
+    return [*points, _point(refined, data), _point(_tuned(refined, train), data)]
+
+
+def _variable(
+    name: str, labels: Sequence[str] | None, gaps: bool, values: Array, fixed: Mapping[str, Port]
+) -> Variable:
+    if labels is not None:
+        port = Port.category(name, labels, gaps=gaps)
+        return Variable(name, *port.code_range, port)
+    if name in fixed:
+        low, high = fixed[name].value_at(np.array(fixed[name].value_codes))
+        return Variable(
+            name,
+            max(low, min(np.nanmin(values), high)) if low <= 0 < np.nanmin(values) else low,
+            high,
+            fixed[name],
+        )
+    return Variable(name, float(np.nanmin(values)), float(np.nanmax(values)), gaps=gaps)
+
+
+def _leaves(data: Dataset, train: Rows) -> list[Leaf]:
+    """Each number and, where it is positive and spans enough to bend, its logarithm; and each label but one."""
+    plain = []
+    for place, (column, values) in enumerate(zip(data.features, train.x.T, strict=True)):
+        if column.labels is not None:
+            count = len(column.labels)
+            plain += [
+                Leaf(place, "label", label=label, labels=count) for label in range(not column.gaps, count)
+            ]
+            continue
+        fill = float(np.nanmedian(values)) if column.gaps else None
+        plain.append(Leaf(place, "value", fill=fill))
+        if np.nanmax(values) > 1.2 * np.nanmin(values) > 0:
+            plain.append(Leaf(place, "log", fill=fill))
+    values = leaf_graph(plain).evaluate(train.x[:20_000])
+    means, deviations = values.mean(axis=0), values.std(axis=0)
+    varying = np.flatnonzero(deviations > 0)
+    if len(varying) > MAX_LEAVES:
+        varying = varying[_most_telling((values - means)[:, varying] / deviations[varying], train.y[:20_000])]
+    return [replace(plain[k], centre=float(means[k]), scale=float(deviations[k])) for k in varying]
+
+
+def _most_telling(values: Array, y: Array) -> Array:
+    """The leaves that a forest of randomised trees leans on most, which sees products and bends too."""
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    forest = ExtraTreesRegressor(40, max_features=0.3, min_samples_leaf=3, random_state=0).fit(
+        values[:5000], y[:5000]
+    )
+    return np.sort(np.argsort(-forest.feature_importances_, kind="stable")[:MAX_LEAVES])
+
+
+def _real_networks(data: Dataset, train: Rows, random: np.random.Generator) -> list[EmlNetwork]:
+    """Fitted networks, smallest first."""
+    leaves = _leaves(data, train)
+    one_sign = bool((train.y > 0).all() or (train.y < 0).all()) and abs(train.y.mean()) < 50 * train.y.std()
+    centre, scale = (
+        (0.0, math.copysign(train.y.std(), train.y[0])) if one_sign else (train.y.mean(), train.y.std())
+    )
+    values = np.ascontiguousarray(leaf_graph(leaves).evaluate(train.x).T)
+    nets = search(
+        values,
+        np.array([leaf.kind == "log" for leaf in leaves]),
+        (train.y - centre) / scale,
+        one_sign,
+        random,
+    )
+    return [_network(net, leaves, float(centre), float(scale), train) for net in nets]
+
+
+def _network(net: Net, leaves: Sequence[Leaf], centre: float, scale: float, train: Rows) -> EmlNetwork:
+    """The net as a torch module, with the fewest digits in its constants that cost it nothing."""
+    layers, first = [], 0
+    for exps, lns in net.shape:
+        layer = EmlLayer(len(leaves) + first, exps, lns)
+        rows, columns = (
+            slice(first, first + layer.affine.out_features),
+            slice(1, 1 + layer.affine.in_features),
+        )
+        state = {
+            "affine.weight": net.weights[rows, columns],
+            "affine.bias": net.weights[rows, 0],
+            "mask": net.mask[rows, columns],
+        }
+        layer.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+        layers.append(layer)
+        first = rows.stop
+    network = EmlNetwork(leaves, layers, centre, scale).eval()
+    sample = train.x[:2000]
+    exact = network.graph().evaluate(sample)
+    for network.digits in range(3, 18):  # noqa: B020
+        if np.mean((network.graph().evaluate(sample) - exact) ** 2) <= scale**2 * max(
+            1e-4 * net.error, 1e-14
+        ):
+            break
+    return network
+
+
+def _copy(network: EmlNetwork, quantiser: _Quantiser | None = None) -> EmlNetwork:
+    twin = EmlNetwork(network.leaves, deepcopy(list(network.layers)), network.centre, network.scale).eval()  # type: ignore[arg-type]
+    twin.digits, twin.quantiser = network.digits, quantiser or network.quantiser
+    return twin
+
+
+def _quantised(
+    network: EmlNetwork, quantiser: _Quantiser, allowed: float, refinements: int
+) -> EmlNetwork | None:
+    """A copy of the network with the cheapest circuit that stays within ``allowed`` of it."""
+    graph = network.graph()
+    real = graph.evaluate(quantiser.rows)
+    if not np.isfinite(real).all():
+        return None
+
+    def measure(design: Design) -> float:
+        return math.sqrt(np.mean((design.predict(quantiser.rows) - real) ** 2))
+
+    finder = Search(
+        quantiser.datapath(graph), quantiser.name, measure, max(allowed, 1e-12 * real.std(), 1e-150)
+    )
+    if refinements:
+        finder.refine(refinements)
+    found: Candidate | None = finder.best
+    return _copy(network, replace(quantiser, prices=tuple(found.prices.values()))) if found else None
+
+
+def _tuned(network: EmlNetwork, train: Rows) -> EmlNetwork:
+    """Train on the circuit's own error, and keep the step with the least that is no larger."""
+    x, y = (
+        torch.from_numpy(train.x[: 2 * _QUANTISING_ROWS]),
+        torch.from_numpy(train.y[: 2 * _QUANTISING_ROWS]),
+    )
+    best, student, least, luts = network, _copy(network), math.inf, estimate(network.design()).luts
+    optimiser = torch.optim.Adam(student.parameters(), lr=0.0)
+    for _ in range(_TUNING_STEPS):
+        optimiser.zero_grad()
+        loss = ((student(x) - y) / student.scale).square().mean()
+        if loss.item() < least and estimate(student.design()).luts <= luts:
+            best, least = _copy(student), loss.item()
+        loss.backward()
+        if not all(
+            parameter.grad is not None and parameter.grad.isfinite().all()
+            for parameter in student.parameters()
+        ):
+            break
+        # The weights are at the real network's optimum, so steps are about the size of its rounding.
+        optimiser.param_groups[0]["lr"] = 1e-3 * math.sqrt(least)
+        optimiser.step()
+    return best
+
+
+def _squared_errors(predicted: Array, y: Array, trained_on: Array) -> Array:
+    return (
+        np.minimum(np.nan_to_num(predicted - y, nan=np.inf), 1e6 * trained_on.std()).clip(
+            -1e6 * trained_on.std()
+        )
+        ** 2
+    )
+
+
+def _point(network: EmlNetwork, data: Dataset) -> Point:
+    design = network.design()
+    errors = _squared_errors(design.predict(data.validation.x)[:, 0], data.validation.y, data.train.y)
+    return Point(design, network, estimate(design).luts, errors, float(errors.mean()))

@@ -1,0 +1,45 @@
+"""Scores on test rows, and how far the circuit is from the float model."""
+
+from typing import Any
+
+import numpy as np
+
+from sheffer.cells import Design
+from sheffer.cells.kinds import Array
+
+
+def _finite(number: float) -> float | None:
+    return float(number) if np.isfinite(number) else None
+
+
+def score(design: Design, rows: Array, truth: Array) -> dict[str, Any]:
+    """Accuracy, or NRMSE against real-valued inputs, for the real graph and for the circuit."""
+    answers = {"float": design.real.evaluate(rows)[:, 0], "fixed": design.predict(rows)[:, 0]}
+    if design.outputs[0].labels:
+        return {
+            "metric": "accuracy",
+            **{k: float(np.mean(y == truth)) for k, y in answers.items()},
+            "rows": len(rows),
+        }
+    with np.errstate(all="ignore"):
+        errors = {engine: np.sqrt(np.mean((y - truth) ** 2)) / truth.std() for engine, y in answers.items()}
+    return {
+        "metric": "nrmse",
+        **{k: _finite(e) for k, e in errors.items()},
+        "r2": _finite(1 - errors["fixed"] ** 2),
+        "rows": len(rows),
+    }
+
+
+def against_float(design: Design, rows: Array, output_codes: Array) -> dict[str, Any]:
+    """How the codes that came out of the circuit compare with the real graph on the same rows."""
+    real, circuit = design.real.evaluate(rows)[:, 0], design.decode(output_codes)[:, 0]
+    if design.outputs[0].labels:
+        return {"rows": len(rows), "disagreements": int(np.count_nonzero(real != circuit))}
+    with np.errstate(all="ignore"):
+        errors = np.abs(circuit - real)
+        return {
+            "rows": len(rows),
+            "rms_error": _finite(np.sqrt(np.mean(errors**2))),
+            "max_abs_error": _finite(errors.max()),
+        }

@@ -1,0 +1,61 @@
+"""What the command line shows: progress on standard error, and a summary on standard output."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from sheffer.progress import log
+
+if TYPE_CHECKING:
+    from sheffer.flow.steps import Result
+
+_QUIET_S = 3  # between passing messages, where they cannot replace each other
+
+
+class _Handler(logging.Handler):
+    def __init__(self, show_passing: Callable[[str], None] | None) -> None:
+        super().__init__()
+        self._show_passing, self._last = show_passing, time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        passing = getattr(record, "passing", False)
+        if passing and self._show_passing:
+            self._show_passing(record.getMessage())
+        elif not passing or time.monotonic() - self._last > _QUIET_S:
+            print(record.getMessage(), file=sys.stderr, flush=True)
+            self._last = time.monotonic() if passing else -_QUIET_S
+
+
+@contextmanager
+def progress_shown() -> Iterator[None]:
+    """Show the library's messages: under a spinner on a terminal, and as plain lines anywhere else."""
+    with ExitStack() as stack:
+        handler = _Handler(None)
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+            columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+            spinner = stack.enter_context(Progress(*columns, console=Console(stderr=True), transient=True))
+            task = spinner.add_task("starting", total=None)
+            handler = _Handler(lambda message: spinner.update(task, description=message))
+        log.setLevel(logging.INFO)
+        log.addHandler(handler)
+        stack.callback(log.removeHandler, handler)
+        yield
+
+
+def show_summary(result: "Result") -> None:
+    from sheffer.reporting import printable, summary
+
+    lines = summary(result.report)
+    if formula := result.report.get("formula"):
+        lines["Formula"] = (
+            formula if len(formula) < 200 else formula[:200] + " ... (the rest is in the report)"
+        )
+    notes = [("Note", note) for note in result.report.get("notes", [])]
+    for heading, line in [*notes, *lines.items(), ("Files", str(result.folder))]:
+        print(f"{heading:16}{printable(line)}")

@@ -1,0 +1,174 @@
+"""The output folder. Steps change it in memory, and it is written only when they have all succeeded.
+
+report.json lists the files that sheffer wrote, with their hashes. No other file is replaced or removed.
+"""
+
+import hashlib
+import json
+import os
+import signal
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from filelock import FileLock
+
+from sheffer.cells import Design
+from sheffer.errors import InputError
+from sheffer.tools import cache_folder
+
+REPORT = "report.json"
+DESIGN = "design.json"
+PORTS = "rtl/ports.json"
+
+
+def digest(content: bytes | str) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+class Workspace:
+    """A folder's files as they will be. ``report`` is the contents of report.json."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self.report = self._stored_report()
+        self._kept: dict[str, str] = self.report.pop("files", {})
+        self._pending: dict[str, bytes] = {}
+
+    def _stored_report(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError):
+            report = json.loads((self.folder / REPORT).read_bytes())
+            if (
+                isinstance(report, dict)
+                and report.get("generator") == "sheffer"
+                and isinstance(report.get("files"), dict)
+            ):
+                return report
+        return {}
+
+    @cached_property
+    def design(self) -> Design:
+        if not (self.folder / DESIGN).is_file():
+            raise InputError(
+                f"{self.folder} holds no {DESIGN}. Run `sheffer train` or `sheffer build` first."
+            )
+        return Design.load(self.folder / DESIGN)
+
+    def restart(self, design: Design, report: dict[str, Any]) -> None:
+        """Begin again with a new design. All that was made from the old one goes."""
+        self._kept, self._pending, self.report = {}, {}, report
+        self.replace_design(design)
+
+    def replace_design(self, design: Design) -> None:
+        self.design = design
+        self.write(DESIGN, design.to_json())
+        self.report["design_sha256"] = self.design_digest()
+
+    def design_digest(self) -> str:
+        return digest(self.read(DESIGN))
+
+    def has(self, name: str) -> bool:
+        return name in self._pending or (name in self._kept and (self.folder / name).is_file())
+
+    def read(self, name: str) -> bytes:
+        try:
+            return self._pending[name] if name in self._pending else (self.folder / name).read_bytes()
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {self.folder / name}: {error.strerror}. Run `sheffer export` first."
+            ) from error
+
+    def text(self, name: str) -> str:
+        return self.read(name).decode(errors="replace")
+
+    def rtl(self) -> tuple[str, dict[str, Any]]:
+        """The core's Verilog, and the contents of its ports.json."""
+        text = self.text(PORTS)
+        if self.has(PORTS) and PORTS not in self._pending and digest(text) != self._kept[PORTS]:
+            raise InputError(f"{self.folder / PORTS} has been changed. Run `sheffer export` again.")
+        if not self.has(PORTS) or self.report["export"]["design_sha256"] != self.design_digest():
+            raise InputError(
+                f"The RTL in {self.folder} was not made from its {DESIGN}. Run `sheffer export` again."
+            )
+        ports = json.loads(text)
+        return self.text(f"rtl/{ports['top']}.v"), ports
+
+    def write(self, name: str, content: bytes | str) -> None:
+        self._pending[name] = content.encode() if isinstance(content, str) else content
+
+    def discard(self, prefix: str) -> None:
+        self._kept = {name: known for name, known in self._kept.items() if not name.startswith(prefix)}
+        self._pending = {
+            name: content for name, content in self._pending.items() if not name.startswith(prefix)
+        }
+
+    def claim(self, names: Iterable[str]) -> None:
+        """Refuse now if one of those files could not be written, or is someone else's."""
+        stored = self._stored_report()
+        for name in names:
+            path = self.folder / name
+            nearest = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+            if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+                raise InputError(f"Cannot write {path}: {nearest} is not a folder that can be written to.")
+            ours = bool(stored) and (name == REPORT or name in stored["files"]) and path.is_file()
+            same = name in self._pending and path.is_file() and path.read_bytes() == self._pending[name]
+            if os.path.lexists(path) and not (ours or same):
+                raise InputError(
+                    f"{path} is not a file that sheffer wrote, so it stays. Move it, or choose another folder."
+                )
+
+    def commit(self) -> None:
+        """Write every file in full beside the folder's own, and only then rename them into place."""
+        files = dict(
+            sorted((self._kept | {name: digest(content) for name, content in self._pending.items()}).items())
+        )
+        self.report = {"generator": "sheffer", **self.report}
+        self.write(REPORT, json.dumps(self.report | {"files": files}, indent=1, allow_nan=False) + "\n")
+        try:
+            with FileLock(cache_folder("locks") / digest(os.fsencode(self.folder.resolve()))):
+                self.claim(self._pending)
+                self.folder.mkdir(parents=True, exist_ok=True)
+                with TemporaryDirectory(dir=self.folder, prefix=".partial-") as staging:
+                    staged = {name: Path(staging, str(number)) for number, name in enumerate(self._pending)}
+                    for name, path in staged.items():
+                        path.write_bytes(self._pending[name])
+                    self._swap(
+                        staged,
+                        {k: v for k, v in self._stored_report().get("files", {}).items() if k not in files},
+                    )
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.folder}: {error.strerror}.") from error
+        self._kept, self._pending = files, {}
+
+    def _swap(self, staged: dict[str, Path], outdated: dict[str, str]) -> None:
+        with _uninterrupted():
+            for name, path in staged.items():
+                (self.folder / name).parent.mkdir(exist_ok=True)
+                path.replace(self.folder / name)
+            for name, known in outdated.items():
+                path = self.folder / name
+                # A file that someone has edited since is no longer only sheffer's.
+                inside = path.resolve().is_relative_to(self.folder.resolve())
+                if inside and path.is_file() and digest(path.read_bytes()) == known:
+                    path.unlink()
+                    if path.parent != self.folder and not any(path.parent.iterdir()):
+                        path.parent.rmdir()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold back Ctrl-C and SIGTERM until the block ends."""
+    held: list[int] = []
+    stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {stop: signal.signal(stop, lambda number, _: held.append(number)) for stop in stops}
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+        for number in held:
+            signal.raise_signal(number)
