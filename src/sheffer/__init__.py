@@ -30,14 +30,12 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `sheffer --help` loads none of the heavy libraries."""
-    if name in ("cells", "hdl", "model"):
+    if name in ("cells", "hdl", "model", "quantise"):
         return import_module(f"sheffer.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'sheffer' has no attribute {name!r}")
     return getattr(
-        import_module(
-            {"Design": "sheffer.cells", "doctor": "sheffer.health"}.get(name, "sheffer.flow.steps")
-        ),
+        import_module({"Design": "sheffer.cells", "doctor": "sheffer.health"}.get(name, "sheffer.flow.steps")),
         name,
     )
 

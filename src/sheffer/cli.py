@@ -23,9 +23,7 @@ app = typer.Typer(
 
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="The folder that `train` or `build` wrote.")]
 Name = Annotated[str | None, Option(metavar="TOP", help="The Verilog module's name.")]
-Part = Annotated[
-    str | None, Option(help="The FPGA, such as ecp5-85f (the default), ecp5-25f-6 or ice40-up5k.")
-]
+Part = Annotated[str | None, Option(help="The FPGA, such as ecp5-85f (the default), ecp5-25f-6 or ice40-up5k.")]
 Clock = Annotated[
     float | None, Option(help="Pipeline for this clock. By default: the fewest stages that reach 50 MHz.")
 ]
@@ -49,17 +47,13 @@ def _start(
 @app.command("train", help="Make design.json and report.json. This needs no FPGA tool.")
 def _job(
     context: typer.Context,
-    words: Annotated[
-        list[str] | None, Argument(metavar="[TABLE.csv | PROJECT.yaml]", show_default=False)
-    ] = None,
+    words: Annotated[list[str] | None, Argument(metavar="[TABLE.csv | PROJECT.yaml]", show_default=False)] = None,
     out: Annotated[Path | None, Option("-o", "--out", help="The output folder. By default: out.")] = None,
     target: Annotated[str | None, Option(help="The column to predict.")] = None,
     test: Annotated[
         Path | None, Option(help="A table to score on. By default a fifth of the rows is held out.")
     ] = None,
-    task: Annotated[
-        str | None, Option(metavar="classify|regress", help="By default the target decides.")
-    ] = None,
+    task: Annotated[str | None, Option(metavar="classify|regress", help="By default the target decides.")] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column to leave out. May be repeated.")
     ] = None,
@@ -82,9 +76,7 @@ def _job(
     sources = [word for word in words or [] if word not in more_ranges]
     if len(sources) > 1:
         raise sheffer.InputError(f"Give one table or project file, not {len(sources)}: {', '.join(sources)}.")
-    options = {
-        key: value for key, value in context.params.items() if key != "words" and value not in ((), [])
-    }
+    options = {key: value for key, value in context.params.items() if key != "words" and value not in ((), [])}
     options["ranges"] = [*ranges, *more_ranges] if ranges else None
     with progress_shown():
         result = getattr(sheffer, context.command.name or "")(*sources, **options)

@@ -23,25 +23,17 @@ def predictions(design: Design, source: Any, circuit: Callable[[Array], Array] |
     Without it, the real graph answers.
     """
     table = read_table(source)
-    rows, unseen = real_rows(
-        table, [Column(p.name, p.labels, p.missing_code is not None) for p in design.inputs]
-    )
+    rows, unseen = real_rows(table, [Column(p.name, p.labels, p.missing_code is not None) for p in design.inputs])
     for port, values, strangers in zip(design.inputs, rows.T, unseen.T, strict=True):
         if port.missing_code is None and np.isnan(values).any():
             where = table.where(int(np.isnan(values).argmax()), port.name)
-            raise InputError(
-                f"{where}: the value is missing, and this design was made with no gaps in that column."
-            )
+            raise InputError(f"{where}: the value is missing, and this design was made with no gaps in that column.")
         if port.labels and strangers.any():
             taken = "missing" if port.missing_code is not None else repr(port.labels[0])
-            log.warning(
-                f"{strangers.sum():,} value(s) of {port.name!r} are unseen categories, taken as {taken}."
-            )
+            log.warning(f"{strangers.sum():,} value(s) of {port.name!r} are unseen categories, taken as {taken}.")
         if circuit and (clipped := np.count_nonzero(port.clipped(values))):
             low, high = port.value_at(np.array(port.value_codes) + np.array([-0.5, 0.5]))
-            log.warning(
-                f"{clipped:,} value(s) of {port.name!r} are outside {low:.6g} to {high:.6g}, and were clipped."
-            )
+            log.warning(f"{clipped:,} value(s) of {port.name!r} are outside {low:.6g} to {high:.6g}, and were clipped.")
     if circuit is None:
         answers = design.real.evaluate(rows)
     else:

@@ -60,9 +60,7 @@ class Hardware(_Strict):
     @classmethod
     def _legal_name(cls, name: str | None) -> str | None:
         if name is not None and not is_module_name(name):
-            raise ValueError(
-                f"{name!r} cannot name a Verilog module; use letters, digits and _, and no keyword"
-            )
+            raise ValueError(f"{name!r} cannot name a Verilog module; use letters, digits and _, and no keyword")
         return name
 
     @field_validator("part")
@@ -103,12 +101,8 @@ class Project(Hardware):
     @field_validator("ranges", mode="before")
     @classmethod
     def _read_ranges(cls, ranges: Any) -> Any:
-        if isinstance(ranges, str) or (
-            isinstance(ranges, list | tuple) and all(isinstance(r, str) for r in ranges)
-        ):
-            words = re.sub(
-                r"\s*([=:])\s*", r"\1", ranges if isinstance(ranges, str) else " ".join(ranges)
-            ).split()
+        if isinstance(ranges, str) or (isinstance(ranges, list | tuple) and all(isinstance(r, str) for r in ranges)):
+            words = re.sub(r"\s*([=:])\s*", r"\1", ranges if isinstance(ranges, str) else " ".join(ranges)).split()
             pairs = [word.strip(",").partition("=")[::2] for word in words]
             ranges = dict(pairs)
             if len(ranges) < len(pairs):
@@ -120,9 +114,7 @@ class Project(Hardware):
     @model_validator(mode="after")
     def _one_kind_of_job(self) -> Self:
         if (self.data is None) == (self.formula is None):
-            raise ValueError(
-                "Give either a table with --target, or --formula with a --range for each variable"
-            )
+            raise ValueError("Give either a table with --target, or --formula with a --range for each variable")
         if self.data is not None and self.target is None:
             raise ValueError("Name the column to predict with --target")
         misplaced = ("ranges",) if self.formula is None else ("target", "task", "test", "ignore")

@@ -53,9 +53,7 @@ def show_summary(result: "Result") -> None:
 
     lines = summary(result.report)
     if formula := result.report.get("formula"):
-        lines["Formula"] = (
-            formula if len(formula) < 200 else formula[:200] + " ... (the rest is in the report)"
-        )
+        lines["Formula"] = formula if len(formula) < 200 else formula[:200] + " ... (the rest is in the report)"
     notes = [("Note", note) for note in result.report.get("notes", [])]
     for heading, line in [*notes, *lines.items(), ("Files", str(result.folder))]:
         print(f"{heading:16}{printable(line)}")

@@ -53,9 +53,7 @@ class Workspace:
     @cached_property
     def design(self) -> Design:
         if not (self.folder / DESIGN).is_file():
-            raise InputError(
-                f"{self.folder} holds no {DESIGN}. Run `sheffer train` or `sheffer build` first."
-            )
+            raise InputError(f"{self.folder} holds no {DESIGN}. Run `sheffer train` or `sheffer build` first.")
         return Design.load(self.folder / DESIGN)
 
     def restart(self, design: Design, report: dict[str, Any]) -> None:
@@ -91,9 +89,7 @@ class Workspace:
         if self.has(PORTS) and PORTS not in self._pending and digest(text) != self._kept[PORTS]:
             raise InputError(f"{self.folder / PORTS} has been changed. Run `sheffer export` again.")
         if not self.has(PORTS) or self.report["export"]["design_sha256"] != self.design_digest():
-            raise InputError(
-                f"The RTL in {self.folder} was not made from its {DESIGN}. Run `sheffer export` again."
-            )
+            raise InputError(f"The RTL in {self.folder} was not made from its {DESIGN}. Run `sheffer export` again.")
         ports = json.loads(text)
         return self.text(f"rtl/{ports['top']}.v"), ports
 
@@ -102,9 +98,7 @@ class Workspace:
 
     def discard(self, prefix: str) -> None:
         self._kept = {name: known for name, known in self._kept.items() if not name.startswith(prefix)}
-        self._pending = {
-            name: content for name, content in self._pending.items() if not name.startswith(prefix)
-        }
+        self._pending = {name: content for name, content in self._pending.items() if not name.startswith(prefix)}
 
     def claim(self, names: Iterable[str]) -> None:
         """Refuse now if one of those files could not be written, or is someone else's."""
@@ -123,9 +117,7 @@ class Workspace:
 
     def commit(self) -> None:
         """Write every file in full beside the folder's own, and only then rename them into place."""
-        files = dict(
-            sorted((self._kept | {name: digest(content) for name, content in self._pending.items()}).items())
-        )
+        files = dict(sorted((self._kept | {name: digest(content) for name, content in self._pending.items()}).items()))
         self.report = {"generator": "sheffer", **self.report}
         self.write(REPORT, json.dumps(self.report | {"files": files}, indent=1, allow_nan=False) + "\n")
         try:

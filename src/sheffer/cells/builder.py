@@ -67,9 +67,7 @@ class Builder:
             else:
                 weights[source] = weights.get(source, 0) + weight
         sources = tuple(sorted(source for source, weight in weights.items() if weight))
-        return (
-            Sum(sources, tuple(weights[source] for source in sources), bias) if sources else Const((), bias)
-        )
+        return Sum(sources, tuple(weights[source] for source in sources), bias) if sources else Const((), bias)
 
     def _gate_with_constant(self, cell: Gate, known: list[Number | None]) -> int:
         at_zero, at_one = cell.apply(*(np.array([0, 1] if value is None else [value] * 2) for value in known))

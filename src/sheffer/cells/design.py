@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from sheffer.cells.graph import Graph
 from sheffer.cells.intervals import integer_ranges
 from sheffer.cells.kinds import Array, Cell, Compare, Const, Gate, Input, Select, Sum, Table
+from sheffer.cells.names import is_module_name
 from sheffer.cells.ports import Port
 from sheffer.cells.rewrites import with_saturation
 from sheffer.errors import InputError
@@ -30,6 +31,8 @@ class Design:
     integer: Graph
 
     def __post_init__(self) -> None:
+        if not is_module_name(self.name):
+            raise ValueError(f"{self.name!r} cannot name a Verilog module")
         for kind, graph in (("real", self.real), ("integer", self.integer)):
             if len(graph.outputs) != len(self.outputs):
                 raise ValueError(f"the {kind} graph needs one output for each output port")
@@ -109,9 +112,7 @@ class Design:
             fields = json.loads(Path(path).read_bytes())
             version = fields.get("format") if isinstance(fields, dict) else None
             if version != FORMAT:
-                raise ValueError(
-                    f"its format is {version}, and this version of sheffer reads format {FORMAT}"
-                )
+                raise ValueError(f"its format is {version}, and this version of sheffer reads format {FORMAT}")
             return _ADAPTER.validate_python(fields)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -171,9 +171,7 @@ class Table(_Cell):
     kind: Literal["table"] = "table"
 
     def apply(self, *values: Array) -> Array:
-        address = (
-            np.nan_to_num(values[0], nan=-1).astype(np.int64) if values[0].dtype.kind == "f" else values[0]
-        )
+        address = np.nan_to_num(values[0], nan=-1).astype(np.int64) if values[0].dtype.kind == "f" else values[0]
         return np.asarray(self.entries)[address]
 
     def bounds(self, *intervals: Interval) -> Interval:

@@ -42,9 +42,7 @@ def _to_sums(graph: Graph, code_ranges: CodeRanges) -> Graph:
         if isinstance(cell, Mul):
             return _within(builder, _partial_products(builder, *cell.sources), *ranges[place])
         if isinstance(cell, Argmax):
-            return _tournament(builder, [(score, builder.const(k)) for k, score in enumerate(cell.sources)])[
-                1
-            ]
+            return _tournament(builder, [(score, builder.const(k)) for k, score in enumerate(cell.sources)])[1]
         if isinstance(cell, Clamp):
             return _within(builder, _clamped(builder, cell), *ranges[place])
         return None

@@ -33,17 +33,13 @@ _RESERVED = frozenset(
 
 
 def is_module_name(name: str) -> bool:
-    return (
-        len(name) <= 64 and name not in _RESERVED and bool(re.fullmatch("[A-Za-z](_?[A-Za-z0-9])*_?", name))
-    )
+    return len(name) <= 64 and name not in _RESERVED and bool(re.fullmatch("[A-Za-z](_?[A-Za-z0-9])*_?", name))
 
 
 def module_name(text: str) -> str:
     """A module name that resembles any text."""
     name = identifier(text)
-    return (
-        name if is_module_name(name) and not name.startswith(("in_", "out_")) else f"core_{name}".rstrip("_")
-    )
+    return name if is_module_name(name) and not name.startswith(("in_", "out_")) else f"core_{name}".rstrip("_")
 
 
 def identifier(text: str) -> str:

@@ -76,9 +76,7 @@ class Port:
     def clipped(self, values: Array) -> Array:
         """Which values lie beyond the end codes."""
         low, high = self.value_codes
-        return (values < self.value_at(np.array(low - 0.51))) | (
-            values > self.value_at(np.array(high + 0.51))
-        )
+        return (values < self.value_at(np.array(low - 0.51))) | (values > self.value_at(np.array(high + 0.51)))
 
     def value_at(self, codes: Array) -> Array:
         """The value that each code, whole or not, stands for."""

@@ -46,9 +46,7 @@ def label_codes(table: Table, name: str, labels: Sequence[str]) -> tuple[Array, 
     places, texts = table.texts(name)
     exact = {label: code for code, label in enumerate(labels)}
     loose = {_label_key(label): code for label, code in exact.items()}
-    codes = np.array([exact.get(text, loose.get(_label_key(text), np.nan)) for text in texts] + [np.nan])[
-        places
-    ]
+    codes = np.array([exact.get(text, loose.get(_label_key(text), np.nan)) for text in texts] + [np.nan])[places]
     return codes, (places >= 0) & np.isnan(codes)
 
 

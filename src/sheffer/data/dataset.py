@@ -52,17 +52,13 @@ def split_table(
     target = table.find(target)
     table = _with_target(table, target, notes)
     if len(table.frame) < MIN_ROWS:
-        raise InputError(
-            f"{table.source} has {len(table.frame)} rows with a target; at least {MIN_ROWS} are needed."
-        )
+        raise InputError(f"{table.source} has {len(table.frame)} rows with a target; at least {MIN_ROWS} are needed.")
     goal, y = _target(table, target, task, notes)
     everything = np.arange(len(y))
     known, held_out = (everything, everything[:0]) if test else _split(everything, y, goal, _TEST_SHARE, seed)
     train, validation = _split(known, y, goal, _VALIDATION_SHARE, seed)
     if np.ptp(y[train]) == 0:
-        raise InputError(
-            f"The target {target!r} has one value in all the training rows; it needs more that differ."
-        )
+        raise InputError(f"The target {target!r} has one value in all the training rows; it needs more that differ.")
 
     left_out = {target, *map(table.find, ignore)}
     features = [_feature(table, name, train, notes) for name in table.frame.columns if name not in left_out]
@@ -105,9 +101,7 @@ def _target(table: Table, name: str, task: Task | None, notes: list[str]) -> tup
             )
     labels = tuple(labels_of(table, name))
     if len(labels) == 1:
-        raise InputError(
-            f"The target {name!r} has only one value, {labels[0]!r}, so there is nothing to learn."
-        )
+        raise InputError(f"The target {name!r} has only one value, {labels[0]!r}, so there is nothing to learn.")
     if len(labels) > min(MAX_CLASSES, len(table.frame) / 2):
         raise InputError(
             f"The target {name!r} has {len(labels):,} classes in {len(table.frame):,} rows. The limit is "
@@ -119,9 +113,7 @@ def _target(table: Table, name: str, task: Task | None, notes: list[str]) -> tup
 def _split(rows: Array, y: Array, target: Column, share: float, seed: int) -> tuple[Array, Array]:
     """Split at random, class by class. A class with one row keeps it for training."""
     if target.labels is None:
-        return tuple(
-            train_test_split(rows, test_size=max(int(np.ceil(share * len(rows))), 2), random_state=seed)
-        )
+        return tuple(train_test_split(rows, test_size=max(int(np.ceil(share * len(rows))), 2), random_state=seed))
     alone = np.bincount(y[rows])[y[rows]] < 2
     rest, classes = rows[~alone], y[rows[~alone]]
     if not len(rest):
@@ -146,9 +138,7 @@ def _feature(table: Table, name: str, train: Array, notes: list[str]) -> Column 
         labels = tuple(sorted(counts, key=lambda label: -counts[label]))
         column = Column(name, labels, gaps=bool((table.texts(name)[0] < 0).any()))
         many = len(labels) > min(MAX_CATEGORIES, len(train) / 2)
-        fault = (
-            f"holds {len(labels):,} different texts" if many else "is constant" if len(labels) < 2 else None
-        )
+        fault = f"holds {len(labels):,} different texts" if many else "is constant" if len(labels) < 2 else None
     if fault:
         notes.append(f"Left out column {name!r}, which {fault}.")
     return None if fault else column

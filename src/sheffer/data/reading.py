@@ -66,8 +66,7 @@ class Table:
         """A column's distinct cells as tidy text, and each row's place among them, or -1 if it is missing."""
         places, cells = pd.factorize(self.frame[name])
         texts = [
-            str(cell).removesuffix(".0") if isinstance(cell, float) else " ".join(str(cell).split())
-            for cell in cells
+            str(cell).removesuffix(".0") if isinstance(cell, float) else " ".join(str(cell).split()) for cell in cells
         ]
         present = np.array([text not in MISSING for text in texts] + [False])
         return np.where(present, np.cumsum(present) - 1, -1)[places], [t for t in texts if t not in MISSING]
@@ -116,13 +115,9 @@ def read_table(source: Any) -> Table:
         frame = source.set_axis([str(name) for name in source.columns], axis=1).reset_index(drop=True)
         return _checked(Table(frame, "The DataFrame", "row"))
     if not isinstance(source, str | Path):
-        raise InputError(
-            f"A table is the path of a CSV file or a pandas DataFrame, not a {type(source).__name__}."
-        )
+        raise InputError(f"A table is the path of a CSV file or a pandas DataFrame, not a {type(source).__name__}.")
     try:
-        with (gzip.open if str(source).lower().endswith(".gz") else open)(
-            source, "rt", encoding="utf-8-sig"
-        ) as file:
+        with (gzip.open if str(source).lower().endswith(".gz") else open)(source, "rt", encoding="utf-8-sig") as file:
             text = file.read()
         if "\0" in text:
             raise UnicodeError
@@ -132,9 +127,7 @@ def read_table(source: Any) -> Table:
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from error
     except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(
-            f"{source} is not a well-formed table: {str(error).split('error: ')[-1].strip()}."
-        ) from error
+        raise InputError(f"{source} is not a well-formed table: {str(error).split('error: ')[-1].strip()}.") from error
 
 
 def _checked(table: Table) -> Table:
@@ -145,9 +138,7 @@ def _checked(table: Table) -> Table:
 
 def _parse_csv(text: str, source: str) -> pd.DataFrame:
     lines = list(islice(io.StringIO(text), _HEAD_LINES))
-    separator, header_line, header = max(
-        (_layout(lines, mark) for mark in _SEPARATORS), key=lambda pair: pair[0]
-    )[1]
+    separator, header_line, header = max((_layout(lines, mark) for mark in _SEPARATORS), key=lambda pair: pair[0])[1]
     if not header:
         raise InputError(f"{source} is empty.")
     names = [" ".join(cell.split()) or f"(column {place + 1})" for place, cell in enumerate(header)]
@@ -170,15 +161,11 @@ def _parse_csv(text: str, source: str) -> pd.DataFrame:
         raise InputError(f"{source}, line {header_line + 1}: more than the header's {len(names)} cells.")
     frame.index += header_line + 1
     if (spare := frame.pop(len(names))).notna().any():
-        raise InputError(
-            f"{source}, line {spare.first_valid_index()}: more than the header's {len(names)} cells."
-        )
+        raise InputError(f"{source}, line {spare.first_valid_index()}: more than the header's {len(names)} cells.")
     frame.columns = names
     _refuse_short_rows(frame, text, separator, source)
     frame = frame.drop(
-        columns=[
-            n for n, cell in zip(names, header, strict=True) if not cell.strip() and frame[n].isna().all()
-        ]
+        columns=[n for n, cell in zip(names, header, strict=True) if not cell.strip() and frame[n].isna().all()]
     )
     return frame[frame.notna().any(axis=1) | _rows_of_gaps(frame, text, separator)]
 
@@ -193,17 +180,9 @@ def _layout(lines: list[str], separator: str) -> tuple[tuple[float, ...], tuple[
     filled = [sum(bool(cell.strip()) for cell in row) for _, row in rows]
     # A title fills few cells. A header fills nearly all, though an index column may have no name.
     enough = max(min(max(filled), width) - 1, 1) if width < 4 else max(filled) * 0.6
-    starts = [
-        place for place, (_, row) in enumerate(rows) if len(row) >= width - 1 and filled[place] >= enough
-    ]
+    starts = [place for place, (_, row) in enumerate(rows) if len(row) >= width - 1 and filled[place] >= enough]
     line, header = rows[starts[0] if starts else 0]
-    if (
-        width in (2, 3)
-        and len(starts) > 1
-        and filled[starts[0]] == 1
-        and header[0].strip()
-        and max(filled) > 1
-    ):
+    if width in (2, 3) and len(starts) > 1 and filled[starts[0]] == 1 and header[0].strip() and max(filled) > 1:
         line, header = rows[next(place for place in starts if filled[place] > 1)]
     named = not any(re.fullmatch(_NUMBER, cell.strip()) for cell in header)
     return (width > 1 and len(header) > 1 and count > 0.5 * len(rows), named, count), (
@@ -233,7 +212,6 @@ def _rows_of_gaps(frame: pd.DataFrame, text: str, separator: str) -> Array:
     """Rows such as ``NA,NA``, which are not empty lines and so keep their place in a prediction."""
     gaps = frame.isna().all(axis=1).to_numpy().copy()
     gaps[gaps] = [
-        bool("".join(cells).strip())
-        for cells in _cells_of_lines(text, frame.index[gaps].to_numpy(), separator)
+        bool("".join(cells).strip()) for cells in _cells_of_lines(text, frame.index[gaps].to_numpy(), separator)
     ]
     return gaps

@@ -57,15 +57,11 @@ def _formula_job(project: Project) -> Trained:
     formula = parse(project.formula or "")
     ranges = ordered_ranges(formula, project.ranges)
     if unknown := set(project.ports) - {*ranges, OUTPUT}:
-        raise InputError(
-            f"ports: {min(unknown)!r} is neither a variable of the formula nor its output, {OUTPUT}."
-        )
+        raise InputError(f"ports: {min(unknown)!r} is neither a variable of the formula nor its output, {OUTPUT}.")
     ports = {name: fixed.port(name) for name, fixed in project.ports.items()}
     output = None if OUTPUT in ranges else _output_port(ports.pop(OUTPUT, None))
     designing, testing = np.random.default_rng(project.seed).spawn(2)
-    design = compile_formula(
-        formula, ranges, ports, output, project.max_nrmse or DEFAULT_MAX_NRMSE, designing
-    )
+    design = compile_formula(formula, ranges, ports, output, project.max_nrmse or DEFAULT_MAX_NRMSE, designing)
     x = uniform_rows(ranges, min(_FORMULA_TEST_ROWS, 16_000_000 // len(ranges)), testing)
     facts = {"job": {"kind": "formula", "ranges": ranges}, "formula": expression_text(formula, ranges)}
     y = translate(formula, ranges).evaluate(x)[:, 0]
@@ -83,9 +79,7 @@ def _table_job(project: Project) -> list[Trained]:
     from sheffer.data.reading import read_table
 
     table, test_table = read_table(project.data), None if project.test is None else read_table(project.test)
-    data, test, notes = split_table(
-        table, test_table, project.target or "", project.task, project.ignore, project.seed
-    )
+    data, test, notes = split_table(table, test_table, project.target or "", project.task, project.ignore, project.seed)
     classes = data.target.labels is not None
     if classes and project.max_nrmse:
         raise InputError(f"--max-nrmse is for a numeric target, and {data.target.name!r} holds classes.")
@@ -113,14 +107,8 @@ def _table_job(project: Project) -> list[Trained]:
         if classes:
             model: dict[str, Any] = {"rules": rules_of(design)}
         else:
-            model = {
-                "formula": graph_text(design.real, design.inputs, _positive_cells(point.design.real, data))
-            }
-            fills = [
-                (design.real.cells[c.sources[0]], c.value)
-                for c in design.real.cells
-                if isinstance(c, kinds.Fill)
-            ]
+            model = {"formula": graph_text(design.real, design.inputs, _positive_cells(point.design.real, data))}
+            fills = [(design.real.cells[c.sources[0]], c.value) for c in design.real.cells if isinstance(c, kinds.Fill)]
             extra += [
                 f"A missing {design.inputs[i.port].name!r} is taken as {v:g}."
                 for i, v in fills
@@ -146,9 +134,7 @@ def _fixed_ports(project: Project, table: "Table", data: "Dataset") -> dict[str,
 
 def _positive_cells(graph: Graph, data: "Dataset") -> set[int]:
     """The cells of a real graph that are positive on every training row."""
-    return {
-        place for place, values in enumerate(graph.trace(data.train.x[:20_000])) if not (values <= 0).any()
-    }
+    return {place for place, values in enumerate(graph.trace(data.train.x[:20_000])) if not (values <= 0).any()}
 
 
 def _front(points: Sequence["Point"], chosen: "Point", data: "Dataset") -> list[dict[str, Any]]:

@@ -57,9 +57,7 @@ def adopt(space: Workspace, trained: "Trained", project: Project) -> None:
 def settings(space: Workspace, **changes: Any) -> Hardware:
     """The stored options, with those changes that are not None, which are stored from now on."""
     stored = space.report.get("settings", {}) | {"seed": space.report.get("seed", 0)}
-    options = validated(
-        Hardware, stored | {key: value for key, value in changes.items() if value is not None}
-    )
+    options = validated(Hardware, stored | {key: value for key, value in changes.items() if value is not None})
     space.report |= {"settings": options.model_dump(exclude={"seed", "name"}), "seed": options.seed}
     return options
 

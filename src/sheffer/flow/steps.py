@@ -83,9 +83,7 @@ def train(source: Any = None, out: str | Path | None = None, **options: Any) -> 
     return _finish(space, trained)
 
 
-def export(
-    out: Folder, *, name: str | None = None, part: str | None = None, clock_mhz: float | None = None
-) -> Result:
+def export(out: Folder, *, name: str | None = None, part: str | None = None, clock_mhz: float | None = None) -> Result:
     """Write a trained design's Verilog, ports.json and testbench."""
     space, options = _opened(out, name=name, part=part, clock_mhz=clock_mhz)
     with step("export"):

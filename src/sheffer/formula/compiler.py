@@ -17,6 +17,7 @@ OUTPUT = "y"
 _DESIGN_ROWS = 1 << 14
 _CHECK_ROWS = 1 << 17
 _REFINING_WORK = 20_000  # tries times cells, which takes a few seconds
+_MOST_REFINEMENTS = 400
 _MARGIN = 1.02  # for whoever checks the error on rows of their own
 
 Ranges = Mapping[str, tuple[float, float]]
@@ -26,9 +27,7 @@ def ordered_ranges(formula: Expression, ranges: Ranges) -> dict[str, tuple[float
     """The range of each of the formula's variables, in the user's order."""
     names = formula.names()
     if missing := [name for name in names if name not in ranges and name not in CONSTANTS]:
-        raise InputError(
-            f"The formula uses {', '.join(missing)} without a range. Add --range {missing[0]}=LOW:HIGH."
-        )
+        raise InputError(f"The formula uses {', '.join(missing)} without a range. Add --range {missing[0]}=LOW:HIGH.")
     if unused := [name for name in ranges if name not in names]:
         raise InputError(f"There is a range for {', '.join(unused)}, which the formula does not use.")
     if not ranges:
@@ -70,9 +69,7 @@ def compile_formula(
     truth = graphs[0].evaluate(rows)[:, 0]
     deviation = math.sqrt(weights @ (truth - weights @ truth) ** 2)
     if not deviation > 1e-12 * np.abs(truth).max() or deviation < 1e-100:
-        raise InputError(
-            f"The formula is {truth[0]:.6g} all over its ranges, so there is no circuit to build."
-        )
+        raise InputError(f"The formula is {truth[0]:.6g} all over its ranges, so there is no circuit to build.")
     spreads = (truth - weights @ truth) ** 2 / deviation**2
 
     def measure(design: Design) -> float:
@@ -82,24 +79,16 @@ def compile_formula(
         return _MARGIN * math.sqrt(mean + 3 * np.linalg.norm(weights * (squares - mean * spreads)))
 
     def rank(search: Search) -> tuple[float, float]:
-        return (
-            (max(search.best.error / deviation, max_nrmse), search.best.merit)
-            if search.best
-            else (math.inf, 0)
-        )
+        return (max(search.best.error / deviation, max_nrmse), search.best.merit) if search.best else (math.inf, 0)
 
     working("train: choosing word lengths and tables")
     datapaths = [Datapath(graph, variables, *design_rows, output=output) for graph in graphs]
-    search = min(
-        (Search(datapath, OUTPUT, measure, max_nrmse * deviation) for datapath in datapaths), key=rank
-    )
+    search = min((Search(datapath, OUTPUT, measure, max_nrmse * deviation) for datapath in datapaths), key=rank)
     if search.best:
-        search.refine(min(_REFINING_WORK // len(search.best.design.integer.cells), 400))
+        search.refine(min(_REFINING_WORK // len(search.best.design.integer.cells), _MOST_REFINEMENTS))
     found = search.best
     if found is None or found.error > max_nrmse * deviation:
-        reached = (
-            f"the best circuit reaches {found.error / deviation:.2g}" if found else "its wires grow too wide"
-        )
+        reached = f"the best circuit reaches {found.error / deviation:.2g}" if found else "its wires grow too wide"
         remedy = (
             "Raise --max-nrmse, or widen the fixed ports."
             if ports or output
@@ -112,7 +101,5 @@ def compile_formula(
 def _variable(name: str, low: float, high: float, port: Port | None) -> Variable:
     if port is not None and port.clipped(np.array([low, high])).any():
         first, last = port.value_at(np.array(port.value_codes))
-        raise InputError(
-            f"The port of {name} spans {first:g} to {last:g}, less than its range of {low:g} to {high:g}."
-        )
+        raise InputError(f"The port of {name} spans {first:g} to {last:g}, less than its range of {low:g} to {high:g}.")
     return Variable(name, low, high, port)

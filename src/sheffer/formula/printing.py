@@ -21,9 +21,7 @@ def expression_text(node: Expression, variables: Collection[str]) -> str:
     tighter = {"sum": ("sum",), "product": ("sum", "product"), "signed": ("sum",), "call": ()}
     bracketed = tighter.get(node.kind, ("sum", "product", "signed", "power"))
     parts = [
-        f"({expression_text(part, variables)})"
-        if part.kind in bracketed
-        else expression_text(part, variables)
+        f"({expression_text(part, variables)})" if part.kind in bracketed else expression_text(part, variables)
         for part in node.operands
     ]
     match node.kind:
@@ -81,9 +79,7 @@ def graph_text(graph: Graph, ports: Sequence[Port], positive: Collection[int]) -
             case kinds.Fill():
                 text = texts[cell.sources[0]]
             case kinds.Table():
-                cases = [
-                    f"({v!r}, Eq({texts[cell.sources[0]]}, {k}))" for k, v in enumerate(cell.entries) if v
-                ]
+                cases = [f"({v!r}, Eq({texts[cell.sources[0]]}, {k}))" for k, v in enumerate(cell.entries) if v]
                 text = f"Piecewise({', '.join(cases)}, (0, True))"
             case kinds.Sum():
                 text = f"({sum_text(list(zip(cell.sources, cell.weights, strict=True)), cell.bias)})"

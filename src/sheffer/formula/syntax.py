@@ -71,9 +71,7 @@ def parse(text: str) -> Expression:
 def _expression(tree: Tree, text: str, depth: int) -> Expression:
     if depth > MAX_DEPTH:
         raise InputError(f"The formula is nested more than {MAX_DEPTH} levels deep.")
-    operands = tuple(
-        _expression(child, text, depth + 1) for child in tree.children if isinstance(child, Tree)
-    )
+    operands = tuple(_expression(child, text, depth + 1) for child in tree.children if isinstance(child, Tree))
     word = "".join(child for child in tree.children if isinstance(child, Token))
     if tree.data == "group":
         return operands[0]
@@ -82,7 +80,5 @@ def _expression(tree: Tree, text: str, depth: int) -> Expression:
         if word not in FUNCTIONS:
             raise InputError(f"The formula calls {word}, which is not one of {', '.join(FUNCTIONS)}.")
     if tree.data in ("sum", "product", "signed"):
-        word = {"sum": "+", "product": "*", "signed": ""}[tree.data] + word.translate(
-            str.maketrans("−·×", "-**")
-        )
+        word = {"sum": "+", "product": "*", "signed": ""}[tree.data] + word.translate(str.maketrans("−·×", "-**"))
     return Expression(str(tree.data), word, operands, text[tree.meta.start_pos : tree.meta.end_pos])

@@ -48,11 +48,7 @@ class _Product:
         """For a fractional power, the product must not be negative."""
         scale = float(np.float64(self.scale if power.is_integer() else abs(self.scale)) ** power)
         parts = [_merged({}, part, power) for part in (self.powers, self.magnitudes, self.exponent)]
-        return (
-            _Product(scale, *parts)
-            if power.is_integer()
-            else _Product(scale, {}, _merged(*parts[:2]), parts[2])
-        )
+        return _Product(scale, *parts) if power.is_integer() else _Product(scale, {}, _merged(*parts[:2]), parts[2])
 
 
 def _merged(first: dict[int, float], second: dict[int, float], times: float = 1.0) -> dict[int, float]:
@@ -60,9 +56,7 @@ def _merged(first: dict[int, float], second: dict[int, float], times: float = 1.
     return {cell: total for cell, total in sums.items() if total}
 
 
-def translate(
-    formula: Expression, ranges: Mapping[str, tuple[float, float]], *, multiply: bool = False
-) -> Graph:
+def translate(formula: Expression, ranges: Mapping[str, tuple[float, float]], *, multiply: bool = False) -> Graph:
     """The real graph, whose input ports are the names of ``ranges`` in order.
 
     With ``multiply``, plain factors are multiplied even where they have logarithms.
@@ -155,18 +149,13 @@ class _Translator:
             case "name":
                 return _Product(CONSTANTS[node.word])
             case "sum" | "signed":
-                signed = [
-                    value.times(_Product(float(f"{op}1")))
-                    for op, value in zip(node.word, values, strict=True)
-                ]
+                signed = [value.times(_Product(float(f"{op}1"))) for op, value in zip(node.word, values, strict=True)]
                 return self._wrapped(self._sum(signed)) if len(signed) > 1 else signed[0]
             case "product":
                 for op, operand, value in zip(node.word, node.operands, values, strict=True):
                     if op == "/":
                         self.require_nonzero(operand, value, "is a divisor")
-                factors = (
-                    v if op == "*" else v.to_the(-1.0) for op, v in zip(node.word, values, strict=True)
-                )
+                factors = (v if op == "*" else v.to_the(-1.0) for op, v in zip(node.word, values, strict=True))
                 return reduce(_Product.times, factors)
             case "power":
                 return self._power(node.operands[0], *values)
@@ -185,9 +174,7 @@ class _Translator:
                 self.require_nonzero(part, base, "has a variable power")
             return self._exp(power.times(self._wrapped(self._ln(base))))
         if abs(power.scale) > MAX_EXPONENT and not base.is_constant:
-            raise InputError(
-                f"The formula raises {part.text} to {power.scale:g}; the limit is ±{MAX_EXPONENT}."
-            )
+            raise InputError(f"The formula raises {part.text} to {power.scale:g}; the limit is ±{MAX_EXPONENT}.")
         if not power.scale.is_integer():
             self.require_not_negative(part, base, "is under a root")
         if power.scale < 0:
@@ -200,9 +187,7 @@ class _Translator:
         return _Product(1.0, exponent={self.cell(value): 1.0})
 
     def _ln(self, value: _Product) -> int:
-        logs = [
-            (self.builder.add(Ln((cell,))), p) for cell, p in _merged(value.powers, value.magnitudes).items()
-        ]
+        logs = [(self.builder.add(Ln((cell,))), p) for cell, p in _merged(value.powers, value.magnitudes).items()]
         return self._flat_sum([*logs, *value.exponent.items()], math.log(abs(value.scale)))
 
     def _wrapped(self, cell: int) -> _Product:
@@ -239,9 +224,7 @@ class _Translator:
             else:
                 odd = power % 2
                 factors += [cell] if odd else []
-                factors.append(
-                    self.builder.add(Exp((self._ln(_Product(1.0, {cell: power + magnitude - odd})),)))
-                )
+                factors.append(self.builder.add(Exp((self._ln(_Product(1.0, {cell: power + magnitude - odd})),))))
         if logs or value.exponent:
             factors.append(self.builder.add(Exp((self._ln(_Product(abs(scale), {}, logs, value.exponent)),))))
             scale = math.copysign(1.0, scale)

@@ -69,9 +69,7 @@ def build_cell(m: Module, cell: kinds.Cell, sources: list[Value], result: Signal
         case kinds.Compare():
             value = _at_least(sources[0], int(cell.threshold))
         case kinds.Gate():
-            a, b = (
-                ~source if invert else source for source, invert in zip(sources, cell.invert, strict=True)
-            )
+            a, b = (~source if invert else source for source, invert in zip(sources, cell.invert, strict=True))
             value = _GATES[cell.op](a, b)
         case kinds.Select():
             value = Mux(*sources)
@@ -129,9 +127,7 @@ def _at_least(value: Value, threshold: int) -> Value:
 
 def _look_up(m: Module, entries: list[int], address: Value, result: Signal) -> Value:
     if len(entries) <= _LUT_ENTRIES and len(result) == 1:
-        return (
-            Const(sum((entry & 1) << place for place, entry in enumerate(entries)), len(entries)) >> address
-        )
+        return Const(sum((entry & 1) << place for place, entry in enumerate(entries)), len(entries)) >> address
     m.submodules[f"{result.name}_rom"] = rom = Rom(entries, address.shape(), result.shape())
     m.d.comb += rom.address.eq(address)
     return rom.data

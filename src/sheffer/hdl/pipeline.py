@@ -56,9 +56,7 @@ class Pipeline(wiring.Component):
                 value = Const(int(cell.value), shape_of(ranges[place]))
             else:
                 value = Signal(shape_of(ranges[place]), name=f"{cell.kind}{place}")
-                build_cell(
-                    m, cell, [at_stage(source, stages[place]) for source in cell.sources], value, ranges
-                )
+                build_cell(m, cell, [at_stage(source, stages[place]) for source in cell.sources], value, ranges)
             copies.append([value])
 
         for name, place in zip([*self.output_names, "saturated"], graph.outputs, strict=True):

@@ -93,9 +93,7 @@ class EmlNetwork(nn.Module):
         if self.quantiser is None:
             return real
         exact = self.design().predict(values.detach().cpu().double().reshape(-1, values.shape[-1]).numpy())
-        return straight_through(
-            torch.from_numpy(exact).to(values.device).reshape(real.shape), real.nan_to_num()
-        )
+        return straight_through(torch.from_numpy(exact).to(values.device).reshape(real.shape), real.nan_to_num())
 
     def design(self) -> Design:
         if self.quantiser is None:
@@ -122,12 +120,9 @@ class EmlNetwork(nn.Module):
             rows = zip((layer.affine.weight * layer.mask).tolist(), layer.affine.bias.tolist(), strict=True)
             if not layer.exps + layer.lns:
                 ((weights, bias),) = rows
-                return builder.graph(
-                    [affine([w * self.scale for w in weights], self.centre + bias * self.scale)]
-                )
+                return builder.graph([affine([w * self.scale for w in weights], self.centre + bias * self.scale)])
             sums = [affine(weights, bias) for weights, bias in rows]
             known += [
-                (builder.add((kinds.Exp if k < layer.exps else kinds.Ln)((s,))), 0.0, 1.0)
-                for k, s in enumerate(sums)
+                (builder.add((kinds.Exp if k < layer.exps else kinds.Ln)((s,))), 0.0, 1.0) for k, s in enumerate(sums)
             ]
         return builder.graph([builder.sum([(known[-1][0], self.scale)], self.centre)])

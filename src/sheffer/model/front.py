@@ -45,9 +45,7 @@ def ranked(points: Sequence[AnyPoint], max_luts: int | None, ceiling: float | No
     """
     if ceiling is not None:
         under = [p for p in points if p.errors.mean() + 2 * _standard_error(p.errors) <= ceiling]
-        points = [
-            min(under, key=lambda point: point.luts) if under else min(points, key=lambda point: point.loss)
-        ]
+        points = [min(under, key=lambda point: point.luts) if under else min(points, key=lambda point: point.loss)]
     if max_luts is None:
         best = min(points, key=lambda point: (point.errors.mean(), point.luts))
         return [min((p for p in points if as_good(p.errors, best.errors)), key=lambda p: (p.luts, p.loss))]

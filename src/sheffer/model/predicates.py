@@ -35,9 +35,7 @@ class Thresholds(nn.Module):
     labels: Tensor
     softness: Tensor
 
-    def __init__(
-        self, features: Sequence[Feature], thresholds: Sequence[float], softness: Sequence[float]
-    ) -> None:
+    def __init__(self, features: Sequence[Feature], thresholds: Sequence[float], softness: Sequence[float]) -> None:
         super().__init__()
         self.features = tuple(features)
         for name in ("ports", "drops", "signs"):

@@ -61,15 +61,11 @@ def _aligned_port(variable: Variable, bits: int) -> Port:
     bits = max(bits, 2)
     step = (variable.high - variable.low) / (2**bits - 1 - variable.gaps)
     offset = (round(variable.low / step) - variable.gaps) * step
-    return Port(
-        name=variable.name, bits=bits, offset=offset, step=step, missing_code=0 if variable.gaps else None
-    )
+    return Port(name=variable.name, bits=bits, offset=offset, step=step, missing_code=0 if variable.gaps else None)
 
 
 class _Circuit:
-    def __init__(
-        self, datapath: Datapath, ports: list[Port], fixed: set[int], prices: Mapping[Part, Prices]
-    ) -> None:
+    def __init__(self, datapath: Datapath, ports: list[Port], fixed: set[int], prices: Mapping[Part, Prices]) -> None:
         self.datapath, self.ports, self.fixed, self.prices = datapath, ports, fixed, prices
         self.builder = IntegerBuilder([port.code_range for port in ports])
         self.values: dict[Wire, Fixed] = {}
@@ -82,9 +78,7 @@ class _Circuit:
         builder, result, port = self.builder, self.values[self.datapath.output], self.datapath.output_port
         if port is None:
             low, high = builder.ranges[result.place]
-            port = Port(
-                name=name, bits=width(low, high), signed=low < 0, offset=result.offset, step=result.step
-            )
+            port = Port(name=name, bits=width(low, high), signed=low < 0, offset=result.offset, step=result.step)
             place = result.place
         else:
             result = rounded(builder, result, port.offset or 0, doublings(result.step, port.step or 1))
@@ -97,6 +91,10 @@ class _Circuit:
         if wire.fill is not None and port.missing_code is not None:
             stand_in = self.builder.const(int(port.encode(np.array(wire.fill))))
             code = self.builder.select(self.builder.compare(code, port.missing_code + 1), code, stand_in)
+        if port.labels is None and (variable := self.datapath.variables[wire.port]).port:
+            # The user's port may reach beyond the range that the tables are made for.
+            ends = port.encode(np.array([variable.low, variable.high])).tolist()
+            code = self.builder.clamp(code, *ends)
         return Fixed(code, port.offset or 0, port.step or 1) if port.is_linear else Fixed(code, 0, 1)
 
     def _sum(self, wire: Wire) -> Fixed:

@@ -52,11 +52,7 @@ class Curve:
     def ln(self, bias: float) -> "Curve":
         """``ln|self + bias|``."""
         logged = Curve(lambda v: np.log(np.abs(self(v) + bias)), pole=self.pole)
-        return (
-            replace(logged, kind="ln", pole=-bias / self.gain)
-            if self.kind == "line" and self.gain
-            else logged
-        )
+        return replace(logged, kind="ln", pole=-bias / self.gain) if self.kind == "line" and self.gain else logged
 
     def _pole_with(self, other: "Curve") -> float | None:
         return self.pole if self.pole is not None else other.pole

@@ -104,20 +104,12 @@ class Datapath:
                 terms: dict[Wire, Curve] = {}
                 for form, weight in zip(sources, cell.weights, strict=True):
                     for wire, curve in form.terms.items():
-                        terms[wire] = (
-                            terms[wire].plus(curve.scaled(weight)) if wire in terms else curve.scaled(weight)
-                        )
+                        terms[wire] = terms[wire].plus(curve.scaled(weight)) if wire in terms else curve.scaled(weight)
                 return _Form(terms, float(cell.apply(*(np.float64(form.bias) for form in sources))))  # type: ignore[arg-type]
             case kinds.Exp() | kinds.Ln():
-                inner = (
-                    sources[0]
-                    if len(sources[0].terms) == 1
-                    else _Form({self._wire(cell.sources[0]): line(1.0)})
-                )
+                inner = sources[0] if len(sources[0].terms) == 1 else _Form({self._wire(cell.sources[0]): line(1.0)})
                 ((wire, curve),) = inner.terms.items()
-                return _Form(
-                    {wire: curve.exp(inner.bias) if isinstance(cell, kinds.Exp) else curve.ln(inner.bias)}
-                )
+                return _Form({wire: curve.exp(inner.bias) if isinstance(cell, kinds.Exp) else curve.ln(inner.bias)})
             case kinds.Mul() if len(sources[0].terms | sources[1].terms) == 1:
                 ((wire, curve),) = sources[0].terms.items()
                 return _Form({wire: curve.times(sources[0].bias, sources[1].terms[wire], sources[1].bias)})
@@ -130,12 +122,11 @@ class Datapath:
 
     def _input(self, place: int, number: int) -> _Form:
         variable, curve = self.variables[number], line(1.0)
-        wire = Wire(
-            "input", self._graph.origin(place), self._values[place], variable.low, variable.high, port=number
-        )
+        wire = Wire("input", self._graph.origin(place), self._values[place], variable.low, variable.high, port=number)
         if variable.port is not None and not variable.port.is_linear:
             wire.values = variable.port.encode(wire.values).astype(float)
-            wire.low, wire.high = variable.port.code_range
+            ends = np.array([variable.low, variable.high])
+            wire.low, wire.high = ends if variable.port.labels else variable.port.encode(ends) + np.array([-0.5, 0.5])
             curve = Curve(variable.port.value_at)
         self.wires.append(wire)
         self._wire_of[place] = wire
@@ -144,9 +135,7 @@ class Datapath:
     def _wire(self, place: int) -> Wire:
         """The wire that carries a cell's value."""
         known = self._wire_of.get(place)
-        plain = known is not None and (
-            known.kind != "input" or self._forms[place].terms[known].kind == "line"
-        )
+        plain = known is not None and (known.kind != "input" or self._forms[place].terms[known].kind == "line")
         return self._wire_of[place] if plain else self._sum_wire(place, None)
 
     def _sum_wire(self, place: int, port: Port | None) -> Wire:
@@ -182,9 +171,7 @@ class Datapath:
 
     def _weigh(self, weights: Array) -> None:
         slopes = {wire: np.zeros(len(weights)) for wire in self.wires}
-        slopes[self.output] += (self.output.values >= self.output.low) & (
-            self.output.values <= self.output.high
-        )
+        slopes[self.output] += (self.output.values >= self.output.low) & (self.output.values <= self.output.high)
         with np.errstate(all="ignore"):
             for wire in reversed(self.wires):
                 slope = np.nan_to_num(slopes[wire], posinf=0, neginf=0)
@@ -193,9 +180,7 @@ class Datapath:
                     slopes[source] += slope * other.values
                 for source, curve in wire.terms.items():
                     nudge = 1e-7 * (source.high - source.low)
-                    above, below = (
-                        np.clip(source.values + d, source.low, source.high) for d in (nudge, -nudge)
-                    )
+                    above, below = (np.clip(source.values + d, source.low, source.high) for d in (nudge, -nudge))
                     slopes[source] += slope * (curve(above) - curve(below)) / (above - below)
 
 

@@ -46,9 +46,7 @@ def truncated(builder: IntegerBuilder, value: Fixed, drop: int) -> Fixed:
     """Drop low bits for nothing: the offset moves to the middle of what was dropped."""
     low, high = builder.ranges[value.place]
     drop = min(max(drop, 0), max(abs(low), abs(high)).bit_length())
-    return Fixed(
-        builder.slice(value.place, drop), value.offset + value.step * (2**drop - 1) / 2, value.step * 2**drop
-    )
+    return Fixed(builder.slice(value.place, drop), value.offset + value.step * (2**drop - 1) / 2, value.step * 2**drop)
 
 
 def rounded(builder: IntegerBuilder, value: Fixed, zero: float, drop: int) -> Fixed:

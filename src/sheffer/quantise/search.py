@@ -36,9 +36,7 @@ class Candidate:
 class Search:
     """Looks for the cheapest circuit whose ``measure``, a root mean squared error, is at most ``allowed``."""
 
-    def __init__(
-        self, datapath: Datapath, name: str, measure: Callable[[Design], float], allowed: float
-    ) -> None:
+    def __init__(self, datapath: Datapath, name: str, measure: Callable[[Design], float], allowed: float) -> None:
         self._datapath, self._name, self._measure, self._allowed = datapath, name, measure, allowed
         self._parts = parts_of(datapath)
         self._tried: dict[Design, Candidate] = {}
@@ -55,9 +53,7 @@ class Search:
         if present is None or present.error > self._allowed or not self._parts:
             return
         level = present.cost.luts * CARRY_NS / present.cost.delay_ns
-        self._settle(
-            {p: Prices(old.error, level / max(len(p[0].terms), 1)) for p, old in present.prices.items()}
-        )
+        self._settle({p: Prices(old.error, level / max(len(p[0].terms), 1)) for p, old in present.prices.items()})
         present = self.best or present
         random = np.random.default_rng(0)
         for _ in range(tries):
@@ -81,9 +77,7 @@ class Search:
             design = build_design(self._datapath, self._name, prices)
             if design not in self._tried:
                 error = self._measure(design)
-                self._tried[design] = Candidate(
-                    design, error if error >= 0 else math.inf, estimate(design), prices
-                )
+                self._tried[design] = Candidate(design, error if error >= 0 else math.inf, estimate(design), prices)
         except TooWideError:
             return None
         return Candidate(design, self._tried[design].error, self._tried[design].cost, prices)

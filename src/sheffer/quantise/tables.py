@@ -70,9 +70,7 @@ class Target:
         visited = np.clip((self.positions + 0.5) / size, 0, cells - 1).astype(np.intp)
         weights = np.bincount(visited, self.importance, cells)
         starts = np.arange(cells) * size - 0.5
-        return weights + ((starts + size > self.first) & (starts <= self.last)) * (
-            1e-4 * weights.mean() + 1e-300
-        )
+        return weights + ((starts + size > self.first) & (starts <= self.last)) * (1e-4 * weights.mean() + 1e-300)
 
     @cached_property
     def grid(self) -> Array:
@@ -91,9 +89,7 @@ class Target:
     @cached_property
     def typical_slopes(self) -> Array:
         """For each count of segment bits, eight slopes that stand for those of all the segments."""
-        used = [
-            np.abs(self.mean_slopes(bits)[: int(self.entries(bits))]) for bits in range(self.grid_bits + 1)
-        ]
+        used = [np.abs(self.mean_slopes(bits)[: int(self.entries(bits))]) for bits in range(self.grid_bits + 1)]
         return np.array([np.sort(slopes)[(np.arange(1, 16, 2) * len(slopes)) // 16] for slopes in used])
 
     def main_table_luts(self, address_bits: Array | int, steps: Array) -> Array:
@@ -144,13 +140,9 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
     n, price = target.bits, prices.error
     steps = target.output_steps(unit, price)
     rounding = price * target.weights.sum() * steps**2 / 12
-    bends = (
-        2 * (target.grid[0] - 2 * target.grid[1] + target.grid[2]) / target.windows(target.grid_bits)[1]
-    ) ** 2
+    bends = (2 * (target.grid[0] - 2 * target.grid[1] + target.grid[2]) / target.windows(target.grid_bits)[1]) ** 2
     means = [target.mean_slopes(bits) for bits in range(target.grid_bits + 1)]
-    spread = np.array(
-        [target.weights @ (target.slopes - np.repeat(m, len(bends) // len(m))) ** 2 for m in means]
-    )
+    spread = np.array([target.weights @ (target.slopes - np.repeat(m, len(bends) // len(m))) ** 2 for m in means])
     spread += target.weights @ bends / 3
     steepest = np.array([np.abs(m).max() for m in means])
 
@@ -170,9 +162,9 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
         costs = (luts + error + rounding + best[position + chunk[:, 0]]).reshape(-1, len(steps))
         better = costs.min(axis=0) < best[position]
         best[position, better] = costs.min(axis=0)[better]
-        picks[position, better] = (
-            np.column_stack(divmod(costs.argmin(axis=0), segments.size)) + np.array([1, 0])
-        )[better]
+        picks[position, better] = (np.column_stack(divmod(costs.argmin(axis=0), segments.size)) + np.array([1, 0]))[
+            better
+        ]
 
     address = np.arange(1, min(deepest, MAX_ADDRESS_BITS) + 1)[:, None]
     bits = _bits_for(np.ptp(target.grid), steps)
@@ -190,14 +182,10 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
             # Each segment starts from its own zero where the main table can make up for that.
             entries = np.round(rises - rises.min(axis=1, keepdims=True) if segments <= row + 1 else centred)
             entries -= entries.min()
-            address = rest.sum(
-                [(rest.slice(code, n - segments), 1 << chunk), (rest.slice(code, low, chunk), 1)]
-            )
+            address = rest.sum([(rest.slice(code, n - segments), 1 << chunk), (rest.slice(code, low, chunk), 1)])
             tables.append(rest.table(address, map(int, entries.ravel()[: rest.ranges[address][1] + 1])))
             position += chunk
-        return _assemble(
-            target, int(row) + 1, steps[column], (rest, rest.sum((table, 1) for table in tables))
-        )
+        return _assemble(target, int(row) + 1, steps[column], (rest, rest.sum((table, 1) for table in tables)))
 
     return Choice(float(costs.min()), build)
 
@@ -224,20 +212,14 @@ def _polynomial(target: Target, unit: float, prices: Prices, degree: int, addres
     if weights.shape[1] > 8:
         # A few probes in a long segment can miss a spike, which the grid does not.
         codes = target.windows(target.grid_bits)[0].reshape(1 << address_bits, -1)[:used]
-        fitted = polyval(
-            (codes - origins[:, None]) / 2.0**low_bits, coefficients.transpose(1, 0, 2), tensor=False
-        )
+        fitted = polyval((codes - origins[:, None]) / 2.0**low_bits, coefficients.transpose(1, 0, 2), tensor=False)
         error = np.sum(weights * (fitted - target.grid[0].reshape(1 << address_bits, -1)[:used]) ** 2)
 
     steps = target.output_steps(unit, prices.error)
     largest = np.abs(coefficients[:, :, 0]).max(axis=0)
     bits = _bits_for(np.append(np.ptp(target.grid), largest[1:])[:, None], steps)
-    luts = target.main_table_luts(address_bits, steps) + (
-        rom_luts(used, bits[1:]) + adder_luts(bits[:-1])
-    ).sum(axis=0)
-    luts += (
-        multiplier_luts(bits[1:], np.minimum(bits[1:], low_bits)).sum(axis=0) + 8 * prices.operand * degree
-    )
+    luts = target.main_table_luts(address_bits, steps) + (rom_luts(used, bits[1:]) + adder_luts(bits[:-1])).sum(axis=0)
+    luts += multiplier_luts(bits[1:], np.minimum(bits[1:], low_bits)).sum(axis=0) + 8 * prices.operand * degree
     costs = luts + prices.error * (error + target.weights.sum() * steps**2 / 12 * (1 + 1.3 * degree))
     column = int(costs.argmin())
 
@@ -257,9 +239,7 @@ def _polynomial(target: Target, unit: float, prices: Prices, degree: int, addres
 _GAUSS = {degree: (leggauss(degree + 1)[0] + 1) / 2 for degree in (1, 2, 3)}
 
 
-def _assemble(
-    target: Target, address_bits: int, step: float, rest: tuple[IntegerBuilder, int] | None
-) -> Fixed:
+def _assemble(target: Target, address_bits: int, step: float, rest: tuple[IntegerBuilder, int] | None) -> Fixed:
     """Fit the main table to what ``rest`` leaves of the function, which also takes out its rounding bias."""
     builder, low_bits = target.builder, target.bits - address_bits
     starts = np.arange(target.entries(address_bits)) * 2.0**low_bits

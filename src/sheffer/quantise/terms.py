@@ -62,9 +62,7 @@ class Term:
         yield from floating
         # A table that skips codes would miss the one code at which the curve is infinite.
         hits_pole = (
-            pole is not None
-            and self.wire.low <= pole <= self.wire.high
-            and np.isinf(self.curve(np.array(pole)))
+            pole is not None and self.wire.low <= pole <= self.wire.high and np.isinf(self.curve(np.array(pole)))
         )
         if not self.smooth or (hits_pole and high - low < 1 << MAX_ADDRESS_BITS):
             yield direct_choice(self._target, self.unit, self.prices.error)
@@ -141,14 +139,9 @@ class Term:
             gains.append(math.copysign(power, missing))
             missing -= gains[-1]
             step = max(wanted, power * abs(source.step))
-            cost += (
-                adder_luts(math.log2(1 + power * (self.wire.high - self.wire.low) / step))
-                + self.prices.operand
-            )
+            cost += adder_luts(math.log2(1 + power * (self.wire.high - self.wire.low) / step)) + self.prices.operand
             cost += self.prices.error * weight * (step**2 - (power * source.step) ** 2) / 12
-            yield Choice(
-                cost + self.prices.error * missing**2 * variance, lambda kept=tuple(gains): build(kept)
-            )  # type: ignore[misc]
+            yield Choice(cost + self.prices.error * missing**2 * variance, lambda kept=tuple(gains): build(kept))  # type: ignore[misc]
 
     def _octaves(self) -> Iterator[Choice]:
         """exp as a table of one octave and a shift, where a power of two of codes spans an octave."""
@@ -159,9 +152,7 @@ class Term:
             return
         if self.curve.rate * source.step > 0:
             ones = (1 << top.bit_length()) - 1
-            source = Fixed(
-                builder.sum([(source.place, -1)], ones), source.offset + ones * source.step, -source.step
-            )
+            source = Fixed(builder.sum([(source.place, -1)], ones), source.offset + ones * source.step, -source.step)
         # Octaves above the wire's range, or above where its sum saturates, all stand in for the highest.
         peak = self.wire.high if self.curve.rate > 0 else self.wire.low
         excess = np.abs(self.curve(np.array(peak))) / (2 * max(map(abs, self.limits)))
@@ -185,9 +176,7 @@ class Term:
         )
         unit = math.copysign(self.unit, largest)
         mantissa = _cheapest(table_choices(target, unit, self.prices))
-        wanted = worthwhile_step(
-            self.importance.sum(), self.prices.error, 1 + shifter_luts(1, (top >> bits) + 1)
-        )
+        wanted = worthwhile_step(self.importance.sum(), self.prices.error, 1 + shifter_luts(1, (top >> bits) + 1))
         step = unit * 2.0 ** doublings(unit, min(wanted, abs(largest)))
         result_bits = math.log2(largest / step) + 1
 
@@ -220,9 +209,7 @@ class Term:
         step, error = farthest / _WIDE_RANGE, math.inf
         while step > 1.5 * abs(self.source.step) and self.prices.error * error > 8:
             step /= 2
-            error = float(
-                self.importance @ (self._limited(pole + side * (distances + step / 3.46)) - exact) ** 2
-            )
+            error = float(self.importance @ (self._limited(pole + side * (distances + step / 3.46)) - exact) ** 2)
         signed = counted_from(builder, self.source, pole, step)
         size, step = signed.place, abs(signed.step)
         if straddles:
@@ -233,9 +220,7 @@ class Term:
         bits = width(*builder.ranges[size])
         if bits < 3:
             return
-        shifts, mantissa, stages = _normalised(
-            builder, size, bits - max(int(nearest / step) - 1, 0).bit_length()
-        )
+        shifts, mantissa, stages = _normalised(builder, size, bits - max(int(nearest / step) - 1, 0).bit_length())
         most = (1 << stages) - 1
         luts = bits * (stages + straddles + 1) + self.prices.error * (error if error < math.inf else 0)
 
@@ -254,29 +239,21 @@ class Term:
         if self.curve.kind == "ln":
             exponents, positions = np.divmod(code_of(distances), 2 ** (bits - 1))
             span = 2 ** (bits - 1) - 0.5
-            fine = target(
-                mantissa, lambda c: self.curve.gain * np.log1p(c / 2 ** (bits - 1)), -0.5, span, positions
-            )
+            fine = target(mantissa, lambda c: self.curve.gain * np.log1p(c / 2 ** (bits - 1)), -0.5, span, positions)
 
             def of_exponent(codes: Array) -> Array:
                 starts = distance(codes * 2 ** (bits - 1))
-                values = self.curve(
-                    pole + side * np.where(starts < step, 0 if nearest == 0 else step, starts)
-                )
+                values = self.curve(pole + side * np.where(starts < step, 0 if nearest == 0 else step, starts))
                 return np.clip(values, *(self.limits + np.array([-1, 1]) * abs(self.curve.gain)))
 
             parts = [
                 _cheapest(table_choices(fine, self.unit, self.prices)),
-                direct_choice(
-                    target(exponent, of_exponent, 0, most, exponents), self.unit, self.prices.error
-                ),
+                direct_choice(target(exponent, of_exponent, 0, most, exponents), self.unit, self.prices.error),
             ]
         else:
             address = builder.sum([(exponent, 1 << bits - 1), (mantissa, 1)])
             first, last = code_of(np.array([nearest, farthest]))
-            whole = target(
-                address, lambda c: self._limited(pole + side * distance(c)), first, last, code_of(distances)
-            )
+            whole = target(address, lambda c: self._limited(pole + side * distance(c)), first, last, code_of(distances))
             parts = [_cheapest(table_choices(whole, self.unit, self.prices))]
         yield Choice(
             luts + sum(part.cost for part in parts),
@@ -290,8 +267,6 @@ def _normalised(builder: IntegerBuilder, size: int, most_zeros: int) -> tuple[in
     skipped = []
     for shift in (1 << stage for stage in reversed(range(stages))):
         stays = builder.compare(size, 1 << max(bits - shift, 0))
-        size = builder.select(
-            stays, size, builder.sum([(builder.slice(size, 0, max(bits - shift, 0)), 1 << shift)])
-        )
+        size = builder.select(stays, size, builder.sum([(builder.slice(size, 0, max(bits - shift, 0)), 1 << shift)]))
         skipped.append((stays, -shift))
     return builder.sum(skipped, (1 << stages) - 1), builder.slice(size, 0, bits - 1), stages

@@ -34,9 +34,7 @@ def _truth(design: Design, place: int, negated: bool, within: str) -> str:
     if isinstance(cell, kinds.Gate):
         word: str = {"and": "or", "or": "and"}.get(cell.op, "xor") if negated else cell.op
         flips = (negated, negated and word != "xor")
-        parts = [
-            _truth(design, s, i != f, word) for s, i, f in zip(cell.sources, cell.invert, flips, strict=True)
-        ]
+        parts = [_truth(design, s, i != f, word) for s, i, f in zip(cell.sources, cell.invert, flips, strict=True)]
         return f" {word} ".join(parts) if within in ("", word) else "(" + f" {word} ".join(parts) + ")"
     source = design.real.cells[cell.sources[0]]
     if isinstance(cell, kinds.Table):
@@ -48,9 +46,7 @@ def _truth(design: Design, place: int, negated: bool, within: str) -> str:
     if isinstance(source, kinds.Sum):
         first, second = (
             f"{'-+'[weight > 0]} {f'{abs(weight):.6g}*'.removeprefix('1*')}{_column(design, place)}"
-            for place, weight in sorted(
-                zip(source.sources, source.weights, strict=True), key=lambda t: t[1] != 1
-            )
+            for place, weight in sorted(zip(source.sources, source.weights, strict=True), key=lambda t: t[1] != 1)
         )
         return f"~({first[2:]} {second}) {relation} {cell.threshold:.6g}"
     assert isinstance(source, kinds.Input)

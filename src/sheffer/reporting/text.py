@@ -52,9 +52,7 @@ def _escaped(text: object) -> str:
 
 
 def markdown(report: Report, design: Design) -> str:
-    environment = Environment(
-        loader=PackageLoader("sheffer.reporting"), trim_blocks=True, keep_trailing_newline=True
-    )
+    environment = Environment(loader=PackageLoader("sheffer.reporting"), trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"text": _escaped, "code": printable, "figure": _figure}
     ports = zip(
         wire_names("in", design.inputs) + wire_names("out", design.outputs),

@@ -21,9 +21,7 @@ def run_testbench(verilog: str, ports: Mapping[str, Any], vectors: str) -> dict[
     """Counts of vectors and mismatches, and the measured latency. Any fault is an error that names its row."""
     # Under pytest, cocotb's runner changes how it reports.
     environment = {
-        key: value
-        for key, value in verilator_environment().items()
-        if not key.startswith(("PYTEST_", "COCOTB_"))
+        key: value for key, value in verilator_environment().items() if not key.startswith(("PYTEST_", "COCOTB_"))
     }
     working("simulate: building the core with Verilator, and driving it from cocotb")
     contents = {

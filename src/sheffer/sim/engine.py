@@ -66,7 +66,5 @@ def _compiled(verilog: str, ports: Mapping[str, Any]) -> Path:
                 (folder / "engine.cpp").write_text(harness, encoding="utf-8")
                 command = ["verilator", *_FLAGS, "--top-module", ports["top"], "core.v", "engine.cpp"]
                 run("verilator", command, folder, environment)
-                Path(shutil.copy(folder / "obj_dir" / "engine.so", library.with_suffix(".part"))).replace(
-                    library
-                )
+                Path(shutil.copy(folder / "obj_dir" / "engine.so", library.with_suffix(".part"))).replace(library)
     return library

@@ -30,15 +30,11 @@ def input_vectors(design: Design, test_codes: Array, seed: int) -> Array:
         return np.minimum(lows + (fractions * (highs - lows + 1)).astype(np.int64), highs)
 
     count = min(_RANDOM_ROWS, _SIFTED_CODES // len(lows))
-    corners = np.concatenate(
-        [[lows, highs], np.where(random.random((min(count, 1024), len(lows))) < 0.5, lows, highs)]
-    )
+    corners = np.concatenate([[lows, highs], np.where(random.random((min(count, 1024), len(lows))) < 0.5, lows, highs)])
     plain = drawn(count, 1)
     spare = np.concatenate([drawn(min(_SIFTED_CODES // len(lows), 100_000) // 2, lean) for lean in (1, 0.3)])
     edges = _at_thresholds(design, np.concatenate([test_codes, plain]), random)
-    return np.concatenate(
-        [test_codes, np.unique(corners, axis=0), edges, _reaching_new_entries(design, spare), plain]
-    )
+    return np.concatenate([test_codes, np.unique(corners, axis=0), edges, _reaching_new_entries(design, spare), plain])
 
 
 def _at_thresholds(design: Design, backgrounds: Array, random: np.random.Generator) -> Array:
@@ -57,16 +53,12 @@ def _at_thresholds(design: Design, backgrounds: Array, random: np.random.Generat
 
 def _reaching_new_entries(design: Design, rows: Array) -> Array:
     """Those of the rows that are among the first to read some entry of some table."""
-    addresses = tuple(
-        {cell.sources[0]: None for cell in design.integer.cells if isinstance(cell, kinds.Table)}
-    )
+    addresses = tuple({cell.sources[0]: None for cell in design.integer.cells if isinstance(cell, kinds.Table)})
     if not addresses:
         return rows[:0]
     read = Graph(design.integer.cells, addresses).evaluate(rows)
     # A few rows for each entry, because rounding further on can hide a wrong one from a single row.
-    firsts = [
-        part + 4 * np.unique(column[part::4], return_index=True)[1] for column in read.T for part in range(4)
-    ]
+    firsts = [part + 4 * np.unique(column[part::4], return_index=True)[1] for column in read.T for part in range(4)]
     return rows[np.unique(np.concatenate(firsts))]
 
 
@@ -84,9 +76,7 @@ def checked_vectors(design: Design, text: str) -> Array:
     """The rows of vectors.csv, once they are known to say what the integer model says."""
     header, _, body = text.partition("\n")
     if not body.strip():
-        raise CheckError(
-            "tb/vectors.csv holds no rows, so nothing would be checked. Run `sheffer export` again."
-        )
+        raise CheckError("tb/vectors.csv holds no rows, so nothing would be checked. Run `sheffer export` again.")
     try:
         rows = np.loadtxt(io.StringIO(body), np.int64, delimiter=",", ndmin=2)
     except ValueError as error:
@@ -96,9 +86,7 @@ def checked_vectors(design: Design, text: str) -> Array:
     codes, expected = np.hsplit(rows, [len(design.inputs)])
     lows, highs = np.array(design.code_ranges, np.int64).reshape(-1, 2).T
     if (outside := ((codes < lows) | (codes > highs)).any(axis=1)).any():
-        raise CheckError(
-            f"Row {outside.argmax() + 1} of tb/vectors.csv holds a code that does not fit its port."
-        )
+        raise CheckError(f"Row {outside.argmax() + 1} of tb/vectors.csv holds a code that does not fit its port.")
     modelled = design.circuit.evaluate(codes)
     if (wrong := (modelled != expected).any(axis=1)).any():
         row = int(wrong.argmax())

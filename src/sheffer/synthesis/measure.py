@@ -20,8 +20,7 @@ SEEDS = (1, 2, 3)
 # Flags move area a long way in either direction, so each recipe runs and the smallest netlist is kept.
 RECIPES = {
     "ecp5": tuple(
-        f"synth_ecp5 -nobram -nodsp -nolutram{flags}"
-        for flags in (" -nowidelut", "", " -nowidelut -cmp2softlogic")
+        f"synth_ecp5 -nobram -nodsp -nolutram{flags}" for flags in (" -nowidelut", "", " -nowidelut -cmp2softlogic")
     ),
     "ice40": ("synth_ice40 -nobram", "synth_ice40 -nobram -noabc9"),
 }
@@ -85,9 +84,7 @@ def count_cells(module: Mapping[str, Any]) -> Area:
     """Count a module of a Yosys JSON netlist, leaving out the wrapper's registers."""
     wrapper_bits = set(module["netnames"].get(REGISTER, {"bits": []})["bits"])
     kinds = Counter(
-        cell["type"]
-        for cell in module["cells"].values()
-        if wrapper_bits.isdisjoint(cell["connections"].get("Q", []))
+        cell["type"] for cell in module["cells"].values() if wrapper_bits.isdisjoint(cell["connections"].get("Q", []))
     )
 
     def total(*prefixes: str) -> int:

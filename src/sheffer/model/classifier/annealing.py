@@ -48,9 +48,7 @@ def _loss_table(slope: float) -> Array:
     return np.array([np.logaddexp(0, slope * _MARGINS), -slope * _MARGINS], np.float32)
 
 
-def anneal(
-    lessons: Lessons, start: State, budget: float, sweeps: int, heat: float, seed: int, stop: Event
-) -> State:
+def anneal(lessons: Lessons, start: State, budget: float, sweeps: int, heat: float, seed: int, stop: Event) -> State:
     """The forest of least loss within the budget. ``heat`` is the share of the full schedule to go back."""
     chain = _Chain(lessons, start, budget, np.random.default_rng(seed))
     best, least = None, np.inf
@@ -91,9 +89,7 @@ class _Chain:
         for place, candidate in enumerate(self.candidates):
             self._offer(place, candidate)
         gibbs.recount(self.features, self.forest, LUTS_PER_VOTE)
-        self.scores = np.array(
-            [gibbs.scores_of(self.features, self.forest, k) for k in range(len(lessons.targets))]
-        )
+        self.scores = np.array([gibbs.scores_of(self.features, self.forest, k) for k in range(len(lessons.targets))])
 
     def _offer(self, place: int, candidate: Candidate) -> None:
         self.candidates[place] = candidate

@@ -75,9 +75,7 @@ def single_candidates(ports: Sequence[Port], codes: Array) -> list[Candidate]:
     for number, port in enumerate(ports):
         for label in range(len(port.labels or ())):
             found.append(
-                Candidate(
-                    Feature((number,), label=label), np.arange(2), np.zeros(2), compare_luts(1, port.bits)
-                )
+                Candidate(Feature((number,), label=label), np.arange(2), np.zeros(2), compare_luts(1, port.bits))
             )
         if port.labels is None:
             thresholds = _thresholds(port, codes[:, number])
@@ -114,9 +112,7 @@ class Pairs:
             self._odds = np.cumsum((np.abs(self._correlation) + 0.1) * (1 - np.eye(len(self._usable))))
 
     def draw(self, random: np.random.Generator) -> Candidate:
-        a, b = divmod(
-            int(np.searchsorted(self._odds, random.random() * self._odds[-1], "right")), len(self._usable)
-        )
+        a, b = divmod(int(np.searchsorted(self._odds, random.random() * self._odds[-1], "right")), len(self._usable))
         sign = -1 if (self._correlation[a, b] > 0) != (random.random() < 0.25) else 1
         numbers = (self._usable[a], self._usable[b])
         first, second = (self._ports[number] for number in numbers)

@@ -119,9 +119,7 @@ def _set_pattern_bit(pattern: Array, values: Array, threshold: int, slot: int) -
 @njit(cache=True, nogil=True)
 def _read_pattern(features: Features, forest: Forest, tree: int, pattern: Array) -> None:
     for slot in range(4):
-        _set_pattern_bit(
-            pattern, features.values[forest.feature[tree, slot]], forest.threshold[tree, slot], slot
-        )
+        _set_pattern_bit(pattern, features.values[forest.feature[tree, slot]], forest.threshold[tree, slot], slot)
     pattern &= np.uint8(15)
 
 

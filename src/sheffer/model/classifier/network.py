@@ -23,9 +23,7 @@ class PredicateNetwork(nn.Module):
 
     owner: Tensor
 
-    def __init__(
-        self, inputs: Sequence[Port], output: Port, thresholds: Thresholds, owner: Sequence[int]
-    ) -> None:
+    def __init__(self, inputs: Sequence[Port], output: Port, thresholds: Thresholds, owner: Sequence[int]) -> None:
         super().__init__()
         self.inputs, self.output, self.thresholds = tuple(inputs), output, thresholds
         self.halves, self.trees = PredicateLayer(2 * len(owner)), PredicateLayer(len(owner))
@@ -50,8 +48,7 @@ class PredicateNetwork(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         columns = values.detach().cpu().double().unbind(-1)
         codes = [
-            torch.as_tensor(port.encode(column.numpy()))
-            for port, column in zip(self.inputs, columns, strict=True)
+            torch.as_tensor(port.encode(column.numpy())) for port, column in zip(self.inputs, columns, strict=True)
         ]
         return self.scores(torch.stack(codes, -1).to(values.device))
 
@@ -65,9 +62,7 @@ class PredicateNetwork(nn.Module):
             return real_cell, integer_cell
 
         truths = []
-        for feature, threshold in zip(
-            self.thresholds.features, self.thresholds.thresholds().tolist(), strict=True
-        ):
+        for feature, threshold in zip(self.thresholds.features, self.thresholds.thresholds().tolist(), strict=True):
             exact = _integer_predicate(integer, feature, threshold, self.inputs)
             constant = integer.constant_value(exact)
             truths.append(
@@ -94,29 +89,18 @@ class PredicateNetwork(nn.Module):
                     integer.sum([(t[1], v) for t, v in own], bias),
                 )
             )
-        winner = both(
-            real.add(Argmax(tuple(s[0] for s in scores))), integer.add(Argmax(tuple(s[1] for s in scores)))
-        )
+        winner = both(real.add(Argmax(tuple(s[0] for s in scores))), integer.add(Argmax(tuple(s[1] for s in scores))))
         places = real.final_places([winner[0]])
         integer.attribute({cell: places.get(twin) for cell, twin in twins.items()})
         graph, inputs = narrow_inputs(integer.graph([winner[1]]), self.inputs, fixed)
-        return Design(
-            inputs=tuple(inputs), outputs=(self.output,), real=real.graph([winner[0]]), integer=graph
-        )
+        return Design(inputs=tuple(inputs), outputs=(self.output,), real=real.graph([winner[0]]), integer=graph)
 
 
-def _integer_predicate(
-    builder: IntegerBuilder, feature: Feature, threshold: int, ports: Sequence[Port]
-) -> int:
-    codes = [
-        builder.slice(builder.input(port), drop)
-        for port, drop in zip(feature.ports, feature.drops, strict=True)
-    ]
+def _integer_predicate(builder: IntegerBuilder, feature: Feature, threshold: int, ports: Sequence[Port]) -> int:
+    codes = [builder.slice(builder.input(port), drop) for port, drop in zip(feature.ports, feature.drops, strict=True)]
     if feature.label is not None:
         codes = [
-            builder.table(
-                codes[0], (int(code == feature.label) for code in range(1 << ports[feature.ports[0]].bits))
-            )
+            builder.table(codes[0], (int(code == feature.label) for code in range(1 << ports[feature.ports[0]].bits)))
         ]
     return builder.compare(builder.sum(zip(codes, feature.signs, strict=True)), threshold)
 
@@ -124,15 +108,11 @@ def _integer_predicate(
 def _real_predicate(builder: Builder, feature: Feature, threshold: int, ports: Sequence[Port]) -> int:
     values, port = [builder.input(number) for number in feature.ports], ports[feature.ports[0]]
     if feature.label is not None:
-        return builder.table(
-            values[0], (int(code == feature.label) for code in range(len(port.labels or ()) + 1))
-        )
+        return builder.table(values[0], (int(code == feature.label) for code in range(len(port.labels or ()) + 1)))
     if len(values) == 1:
         tests_presence = port.missing_code is not None and threshold == port.missing_code + 1
         return builder.compare(values[0], _PRESENT if tests_presence else port.edge(threshold))
-    first, second = (
-        ports[number].narrowed(drop) for number, drop in zip(feature.ports, feature.drops, strict=True)
-    )
+    first, second = (ports[number].narrowed(drop) for number, drop in zip(feature.ports, feature.drops, strict=True))
     assert first.step and second.step and first.offset is not None and second.offset is not None
     ratio = feature.signs[1] * first.step / second.step
     edge = first.offset + ratio * second.offset + first.step * (threshold - 0.5)

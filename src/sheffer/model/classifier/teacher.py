@@ -35,8 +35,7 @@ def lessons(data: Dataset, random: np.random.Generator) -> tuple[Array, Array]:
     rows = np.concatenate([data.train.x[real], _made_up_rows(data, x, count, random)])
     prepared = prepare(rows)
     sharpened = (
-        sum(share * teacher(prepared) for share, teacher in zip(blend, teachers, strict=True) if share)
-        ** _SHARPNESS
+        sum(share * teacher(prepared) for share, teacher in zip(blend, teachers, strict=True) if share) ** _SHARPNESS
     )
     return rows, (sharpened / sharpened.sum(axis=1, keepdims=True)).astype(np.float32)
 
@@ -78,9 +77,7 @@ def _network(x: Array, y: Array, classes: int, random: np.random.Generator) -> C
         optimiser.step()
         rates.step()
     model.requires_grad_(False)
-    return lambda rows: torch.cat(
-        [model(part).softmax(-1) for part in torch.from_numpy(rows).split(8192)]
-    ).numpy()
+    return lambda rows: torch.cat([model(part).softmax(-1) for part in torch.from_numpy(rows).split(8192)]).numpy()
 
 
 def _boosting(x: Array, y: Array, classes: int) -> Callable[[Array], Array]:

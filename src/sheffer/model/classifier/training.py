@@ -54,40 +54,30 @@ class _Trainer:
                 f"{smallest:.0f} or more. Raise --max-luts."
             )
         self.data, self.random, self.points = data, random, list[_Rung]()
-        self.inputs = [
-            fixed.get(c.name) or port_for(c, x) for c, x in zip(data.features, data.train.x.T, strict=True)
-        ]
+        self.inputs = [fixed.get(c.name) or port_for(c, x) for c, x in zip(data.features, data.train.x.T, strict=True)]
         self.fixed = {number for number, port in enumerate(self.inputs) if port.name in fixed}
         self.output = Port.category(data.target.name, data.target.labels or ())
         working("train: fitting a teacher")
         self.lessons = self._lessons(scored)
 
         largest = (
-            max(_MOST_LUTS, 8 * smallest)
-            if max_luts is None
-            else max(max_luts - overhead, max_luts / 2, smallest)
+            max(_MOST_LUTS, 8 * smallest) if max_luts is None else max(max_luts - overhead, max_luts / 2, smallest)
         )
         budgets = [largest / _RUNG**k for k in range(int(math.log(largest / smallest, _RUNG)), -1, -1)]
         middle = min(int(np.searchsorted(budgets, 100 * math.sqrt(scored))), len(budgets) - 1)
         working("train: gradient descent on thresholds, gates and votes")
-        self.start = descend(
-            self.lessons, self.inputs, self.output, max(int(budgets[middle] / 8), scored), random
-        )
+        self.start = descend(self.lessons, self.inputs, self.output, max(int(budgets[middle] / 8), scored), random)
         self._climb(budgets[middle::-1], budgets[middle + 1 :])
         self._polish(max_luts)
 
     def _lessons(self, scored: int) -> Lessons:
         rows, targets = teacher_lessons(self.data, self.random)
-        codes = np.empty(
-            rows.shape, np.int32 if max(port.bits for port in self.inputs) < 31 else np.int64, order="F"
-        )
+        codes = np.empty(rows.shape, np.int32 if max(port.bits for port in self.inputs) < 31 else np.int64, order="F")
         for number, port in enumerate(self.inputs):
             codes[:, number] = port.encode(rows[:, number])
         singles = single_candidates(self.inputs, codes)
         values = np.array([candidate.values(codes).astype(np.uint8) for candidate in singles])
-        return Lessons(
-            codes, np.ascontiguousarray(targets.T[-scored:]), singles, values, Pairs(self.inputs, codes)
-        )
+        return Lessons(codes, np.ascontiguousarray(targets.T[-scored:]), singles, values, Pairs(self.inputs, codes))
 
     def _climb(self, down: list[float], up: list[float]) -> None:
         """Prune the start down the ladder, then grow it up the ladder while that still helps."""
@@ -116,9 +106,7 @@ class _Trainer:
     def _anneal(self, budgets: Sequence[float], work: float, most_sweeps: int, heat: float) -> None:
         """Anneal at each budget side by side, from the best of the nearest finished forests."""
         best = (
-            f"; validation accuracy so far {1 - min(p.errors.mean() for p in self.points):.1%}"
-            if self.points
-            else ""
+            f"; validation accuracy so far {1 - min(p.errors.mean() for p in self.points):.1%}" if self.points else ""
         )
         working(f"train: searching at {' and '.join(f'{b:.0f}' for b in budgets)} LUTs{best}")
         scored = len(self.lessons.targets)
@@ -128,23 +116,15 @@ class _Trainer:
         with ThreadPoolExecutor(len(budgets)) as threads:
             try:
                 jobs = [
-                    threads.submit(
-                        anneal, self.lessons, self._nearest(budget), budget, sweeps, heat, seed, stop
-                    )
-                    for budget, seed in zip(
-                        budgets, self.random.integers(2**32, size=len(budgets)), strict=True
-                    )
+                    threads.submit(anneal, self.lessons, self._nearest(budget), budget, sweeps, heat, seed, stop)
+                    for budget, seed in zip(budgets, self.random.integers(2**32, size=len(budgets)), strict=True)
                 ]
-                self.points += [
-                    self._rung(job.result(), budget) for job, budget in zip(jobs, budgets, strict=True)
-                ]
+                self.points += [self._rung(job.result(), budget) for job, budget in zip(jobs, budgets, strict=True)]
             finally:
                 stop.set()
 
     def _nearest(self, budget: float) -> State:
-        nearest = min(
-            self.points, key=lambda p: (round(abs(math.log(p.budget / budget)), 1), p.loss), default=None
-        )
+        nearest = min(self.points, key=lambda p: (round(abs(math.log(p.budget / budget)), 1), p.loss), default=None)
         return nearest.state if nearest else self.start
 
     def _rung(self, state: State, budget: float) -> _Rung:

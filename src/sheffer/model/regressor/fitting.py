@@ -35,9 +35,7 @@ class Net:
     def trace(self, leaves: Array) -> tuple[Array, Array]:
         """The values of 1, the leaves and each cell; and each cell's derivative. Rows run along the last axis."""
         first = 1 + len(leaves)
-        values = np.concatenate(
-            [np.ones_like(leaves[:1]), leaves, np.empty((len(self.weights), leaves.shape[1]))]
-        )
+        values = np.concatenate([np.ones_like(leaves[:1]), leaves, np.empty((len(self.weights), leaves.shape[1]))])
         slopes = np.ones((len(self.weights), leaves.shape[1]))
         for cell, kind in enumerate(self.kinds):
             total = self.weights[cell, : first + cell] @ values[: first + cell]
@@ -74,9 +72,7 @@ def random_net(shape: Shape, leaves: Array, from_leaves: Array, y: Array, random
             with np.errstate(all="ignore"):
                 values = np.nan_to_num(net.trace(leaves)[0][net.mask[cell]], posinf=0, neginf=0)
             if cell == count - 1:
-                net.weights[cell, net.mask[cell]] = np.linalg.lstsq(
-                    values.T, np.log(y) if exps else y, rcond=1e-4
-                )[0]
+                net.weights[cell, net.mask[cell]] = np.linalg.lstsq(values.T, np.log(y) if exps else y, rcond=1e-4)[0]
                 break
             weights = random.normal(size=len(values))
             weights *= random.uniform(0.1, 0.8) / (np.std(weights @ values) + 1e-9)
@@ -100,9 +96,7 @@ def fit(net: Net, leaves: Array, y: Array, steps: int) -> Net:
             curvature = jacobian @ jacobian.T / len(y) + ridge * np.eye(len(start))
             gradient = jacobian @ (values[-1] - y) / len(y) + ridge * start
             for _ in range(10):
-                weights[net.mask] = start - _solved(
-                    curvature + damping * np.diag(np.diag(curvature) + 1e-6), gradient
-                )
+                weights[net.mask] = start - _solved(curvature + damping * np.diag(np.diag(curvature) + 1e-6), gradient)
                 values, slopes = net.trace(leaves)
                 tried = float(np.mean((values[-1] - y) ** 2))
                 gain = error - tried + ridge * (start @ start - np.sum(weights**2))
@@ -138,16 +132,12 @@ def pruned(net: Net, leaves: Array, y: Array) -> Net | None:
     curvature = np.nan_to_num(jacobian @ jacobian.T / len(y))
     covariance = np.linalg.pinv(curvature + (1e-13 + _RIDGE * net.error) * np.eye(len(cells)), hermitian=True)
     weights = net.weights[net.mask]
-    order = np.argsort(
-        np.where(sources > 0, weights**2 / (np.diag(covariance) + 1e-300), np.inf), kind="stable"
-    )
+    order = np.argsort(np.where(sources > 0, weights**2 / (np.diag(covariance) + 1e-300), np.inf), kind="stable")
     removable = np.count_nonzero(sources)
     tries = [order[[k]] for k in range(min(removable, 3))] if removable < 24 else [order[: removable // 10]]
     nets = []
     for removed in tries:
-        made_up = weights - covariance[:, removed] @ _solved(
-            covariance[np.ix_(removed, removed)], weights[removed]
-        )
+        made_up = weights - covariance[:, removed] @ _solved(covariance[np.ix_(removed, removed)], weights[removed])
         starts = [fit(_without(net, start, removed, leaves), leaves, y, 0) for start in (made_up, weights)]
         nets.append(fit(min(starts, key=lambda start: start.error), leaves, y, 25))
     best = min(nets, key=lambda found: found.error)
@@ -163,9 +153,7 @@ def _without(net: Net, values: Array, removed: Array, leaves: Array) -> Net:
     for cell, kind in enumerate(net.kinds[:-1]):
         if mask[cell, 0] and not mask[cell, 1:].any():
             with np.errstate(all="ignore"):
-                weights[:, 0] += weights[:, first + cell] * (np.exp if kind == "exp" else np.log)(
-                    weights[cell, 0]
-                )
+                weights[:, 0] += weights[:, first + cell] * (np.exp if kind == "exp" else np.log)(weights[cell, 0])
             mask[:, first + cell] = False
     for cell in reversed(range(len(mask) - 1)):
         mask[cell] &= mask[:, first + cell].any()

@@ -44,10 +44,7 @@ def search(leaves: Array, is_log: Array, y: Array, positive: bool, random: np.ra
     found: list[Net] = []
     for shape, reads in _plans(is_log, positive):
         working(f"train: fitting shapes; {len(found)} so far")
-        starts = [
-            random_net(shape, few[0], reads, few[1], random)
-            for _ in range(_RESTARTS if len(shape) > 1 else 1)
-        ]
+        starts = [random_net(shape, few[0], reads, few[1], random) for _ in range(_RESTARTS if len(shape) > 1 else 1)]
         if 3 * starts[0].mask.sum() > len(few[1]) and found:
             continue
         leader = min((fit(start, *few, 20) for start in starts), key=lambda net: net.error)

@@ -46,9 +46,7 @@ class _Quantiser:
 
 def error_ceiling(data: Dataset, max_nrmse: float | None) -> float | None:
     """The mean squared error that a target for NRMSE allows, with room for the luck of the test rows."""
-    return (
-        None if max_nrmse is None else 0.9 * max_nrmse**2 * min(data.train.y.var(), data.validation.y.var())
-    )
+    return None if max_nrmse is None else 0.9 * max_nrmse**2 * min(data.train.y.var(), data.validation.y.var())
 
 
 def train_regressor(
@@ -62,23 +60,17 @@ def train_regressor(
     order = random.permutation(len(data.train))
     train, checks = Rows(data.train.x[order], data.train.y[order]), data.validation
     networks = _real_networks(data, train, random)
-    errors = [
-        _squared_errors(network.graph().evaluate(checks.x)[:, 0], checks.y, train.y) for network in networks
-    ]
+    errors = [_squared_errors(network.graph().evaluate(checks.x)[:, 0], checks.y, train.y) for network in networks]
     best = min(range(len(networks)), key=lambda k: errors[k].mean())
     ceiling = error_ceiling(data, max_nrmse)
     floor = min((ceiling or math.inf) / 2, _FINEST_NRMSE**2 * train.y.var())
-    enough = next(
-        k for k in range(best + 1) if as_good(errors[k], errors[best]) or errors[k].mean() < floor / 100
-    )
+    enough = next(k for k in range(best + 1) if as_good(errors[k], errors[best]) or errors[k].mean() < floor / 100)
 
     variables = [
         _variable(column.name, column.labels, column.gaps, x, fixed)
         for column, x in zip(data.features, train.x.T, strict=True)
     ]
-    quantiser = _Quantiser(
-        variables, train.x[:_QUANTISING_ROWS], data.target.name, fixed.get(data.target.name)
-    )
+    quantiser = _Quantiser(variables, train.x[:_QUANTISING_ROWS], data.target.name, fixed.get(data.target.name))
     # A budget may rule out the best, so it takes a spread of the smaller ones too.
     places = {enough, min(enough + 1, best), best} | set(
         np.linspace(0, enough, 8 if max_luts or ceiling else 5).astype(int)
@@ -114,15 +106,7 @@ def _variable(
     if labels is not None:
         port = Port.category(name, labels, gaps=gaps)
         return Variable(name, *port.code_range, port)
-    if name in fixed:
-        low, high = fixed[name].value_at(np.array(fixed[name].value_codes))
-        return Variable(
-            name,
-            max(low, min(np.nanmin(values), high)) if low <= 0 < np.nanmin(values) else low,
-            high,
-            fixed[name],
-        )
-    return Variable(name, float(np.nanmin(values)), float(np.nanmax(values)), gaps=gaps)
+    return Variable(name, float(np.nanmin(values)), float(np.nanmax(values)), fixed.get(name), gaps)
 
 
 def _leaves(data: Dataset, train: Rows) -> list[Leaf]:
@@ -131,9 +115,7 @@ def _leaves(data: Dataset, train: Rows) -> list[Leaf]:
     for place, (column, values) in enumerate(zip(data.features, train.x.T, strict=True)):
         if column.labels is not None:
             count = len(column.labels)
-            plain += [
-                Leaf(place, "label", label=label, labels=count) for label in range(not column.gaps, count)
-            ]
+            plain += [Leaf(place, "label", label=label, labels=count) for label in range(not column.gaps, count)]
             continue
         fill = float(np.nanmedian(values)) if column.gaps else None
         plain.append(Leaf(place, "value", fill=fill))
@@ -151,9 +133,7 @@ def _most_telling(values: Array, y: Array) -> Array:
     """The leaves that a forest of randomised trees leans on most, which sees products and bends too."""
     from sklearn.ensemble import ExtraTreesRegressor
 
-    forest = ExtraTreesRegressor(40, max_features=0.3, min_samples_leaf=3, random_state=0).fit(
-        values[:5000], y[:5000]
-    )
+    forest = ExtraTreesRegressor(40, max_features=0.3, min_samples_leaf=3, random_state=0).fit(values[:5000], y[:5000])
     return np.sort(np.argsort(-forest.feature_importances_, kind="stable")[:MAX_LEAVES])
 
 
@@ -161,9 +141,7 @@ def _real_networks(data: Dataset, train: Rows, random: np.random.Generator) -> l
     """Fitted networks, smallest first."""
     leaves = _leaves(data, train)
     one_sign = bool((train.y > 0).all() or (train.y < 0).all()) and abs(train.y.mean()) < 50 * train.y.std()
-    centre, scale = (
-        (0.0, math.copysign(train.y.std(), train.y[0])) if one_sign else (train.y.mean(), train.y.std())
-    )
+    centre, scale = (0.0, math.copysign(train.y.std(), train.y[0])) if one_sign else (train.y.mean(), train.y.std())
     values = np.ascontiguousarray(leaf_graph(leaves).evaluate(train.x).T)
     nets = search(
         values,
@@ -195,10 +173,8 @@ def _network(net: Net, leaves: Sequence[Leaf], centre: float, scale: float, trai
     network = EmlNetwork(leaves, layers, centre, scale).eval()
     sample = train.x[:2000]
     exact = network.graph().evaluate(sample)
-    for network.digits in range(3, 18):  # noqa: B020
-        if np.mean((network.graph().evaluate(sample) - exact) ** 2) <= scale**2 * max(
-            1e-4 * net.error, 1e-14
-        ):
+    for network.digits in range(3, 18):
+        if np.mean((network.graph().evaluate(sample) - exact) ** 2) <= scale**2 * max(1e-4 * net.error, 1e-14):
             break
     return network
 
@@ -209,9 +185,7 @@ def _copy(network: EmlNetwork, quantiser: _Quantiser | None = None) -> EmlNetwor
     return twin
 
 
-def _quantised(
-    network: EmlNetwork, quantiser: _Quantiser, allowed: float, refinements: int
-) -> EmlNetwork | None:
+def _quantised(network: EmlNetwork, quantiser: _Quantiser, allowed: float, refinements: int) -> EmlNetwork | None:
     """A copy of the network with the cheapest circuit that stays within ``allowed`` of it."""
     graph = network.graph()
     real = graph.evaluate(quantiser.rows)
@@ -221,9 +195,7 @@ def _quantised(
     def measure(design: Design) -> float:
         return math.sqrt(np.mean((design.predict(quantiser.rows) - real) ** 2))
 
-    finder = Search(
-        quantiser.datapath(graph), quantiser.name, measure, max(allowed, 1e-12 * real.std(), 1e-150)
-    )
+    finder = Search(quantiser.datapath(graph), quantiser.name, measure, max(allowed, 1e-12 * real.std(), 1e-150))
     if refinements:
         finder.refine(refinements)
     found: Candidate | None = finder.best
@@ -245,8 +217,7 @@ def _tuned(network: EmlNetwork, train: Rows) -> EmlNetwork:
             best, least = _copy(student), loss.item()
         loss.backward()
         if not all(
-            parameter.grad is not None and parameter.grad.isfinite().all()
-            for parameter in student.parameters()
+            parameter.grad is not None and parameter.grad.isfinite().all() for parameter in student.parameters()
         ):
             break
         # The weights are at the real network's optimum, so steps are about the size of its rounding.
@@ -257,10 +228,7 @@ def _tuned(network: EmlNetwork, train: Rows) -> EmlNetwork:
 
 def _squared_errors(predicted: Array, y: Array, trained_on: Array) -> Array:
     return (
-        np.minimum(np.nan_to_num(predicted - y, nan=np.inf), 1e6 * trained_on.std()).clip(
-            -1e6 * trained_on.std()
-        )
-        ** 2
+        np.minimum(np.nan_to_num(predicted - y, nan=np.inf), 1e6 * trained_on.std()).clip(-1e6 * trained_on.std()) ** 2
     )
 
 

@@ -45,10 +45,7 @@ class Bench:
 
     def results(self) -> list[int]:
         codes = [int(handle.value) for handle in self.handles]
-        return [
-            c - ((c >> p["bits"] - 1 & p["signed"]) << p["bits"])
-            for c, p in zip(codes, self.outputs, strict=True)
-        ]
+        return [c - ((c >> p["bits"] - 1 & p["signed"]) << p["bits"]) for c, p in zip(codes, self.outputs, strict=True)]
 
     async def latency(self) -> list[int]:
         """The rising edges after which valid_out is high, for one row that follows a reset in mid-stream."""

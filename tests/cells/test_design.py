@@ -1,0 +1,40 @@
+import json
+
+import pytest
+from support import random_design
+
+from sheffer import Design, InputError
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_design_comes_back_whole(seed, tmp_path):
+    design = random_design(seed)
+    (tmp_path / "design.json").write_text(design.to_json())
+    loaded = Design.load(tmp_path / "design.json")
+    assert loaded == design and loaded.to_json() == design.to_json()
+    assert json.loads(design.to_json())["format"] == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda d: d.update(format=2), "its format is 2"),
+        (lambda d: d.pop("inputs"), "inputs"),
+        (lambda d: d.update(name="a; b"), "cannot name a Verilog module"),
+        (lambda d: d["integer"]["cells"][-1].update(sources=[10**6]), "does not come before"),
+        (lambda d: d["integer"]["cells"][0].update(kind="wizard"), "wizard"),
+        (lambda d: d["integer"]["cells"][0].update(port=9), "port that is not there"),
+        (lambda d: d["integer"]["cells"].append({"kind": "exp", "sources": [0]}), "cannot hold"),
+        (
+            lambda d: d["integer"]["cells"].append({"kind": "table", "sources": [0], "entries": [1]}),
+            "is read at",
+        ),
+        (lambda d: [port.update(bits=1) for port in d["outputs"]], "does not fit its port"),
+    ],
+)
+def test_a_damaged_design_is_refused_with_the_reason(damage, reason, tmp_path):
+    fields = json.loads(random_design(0).to_json())
+    damage(fields)
+    (tmp_path / "design.json").write_text(json.dumps(fields))
+    with pytest.raises(InputError, match=reason):
+        Design.load(tmp_path / "design.json")

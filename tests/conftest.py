@@ -1,0 +1,34 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+from support import cli, rule_table
+
+import sheffer
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def built_classifier(tmp_path_factory):
+    """A table, the folder that the command line built from it, and what it printed. Do not change them."""
+    folder = tmp_path_factory.mktemp("classifier")
+    rule_table().to_csv(folder / "pump.csv", index=False)
+    done = cli("build", "pump.csv", "--target", "state", "-o", "out", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder / "pump.csv", folder / "out", done
+
+
+@pytest.fixture(scope="session")
+def _exported_formula(tmp_path_factory):
+    out = tmp_path_factory.mktemp("formula") / "out"
+    return sheffer.export(
+        sheffer.train(formula="a*sqrt(b)/c", ranges="a=1:4 b=1:9 c=2:5", max_nrmse=0.03, out=out)
+    ).folder
+
+
+@pytest.fixture
+def exported_formula(_exported_formula, tmp_path):
+    """A folder of the test's own, with a trained and exported formula."""
+    return shutil.copytree(_exported_formula, tmp_path / "out")

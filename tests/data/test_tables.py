@@ -1,0 +1,128 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import rule_table
+
+from sheffer import InputError
+from sheffer.data.columns import labels_of
+from sheffer.data.dataset import split_table
+from sheffer.data.reading import read_table
+
+CLEAN = "size,mass kg,kind\n1.5,1200.25,a b\n-2,,c\n3e2,7,a b\n"
+
+
+def table_of(tmp_path, content, name="t.csv"):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n") + ",,\n",
+        "Weighings, January\n\n" + CLEAN,
+        "Weighings,,\n,,\n" + CLEAN,
+        CLEAN.replace(",,", ",NA,"),
+        CLEAN.replace(",,", ", ? ,"),
+        CLEAN.replace("1200.25", '"1,200.25"').replace("-2", "−2"),
+        CLEAN.replace("size,mass kg", "SIZE,Mass  KG"),
+    ],
+)
+def test_every_way_of_saving_reads_the_same(content, tmp_path):
+    table = table_of(tmp_path, content)
+    assert table.frame.shape == (3, 3)
+    assert table.numbers(table.find("size")).tolist() == [1.5, -2, 300]
+    np.testing.assert_array_equal(table.numbers(table.find("mass kg")), [1200.25, np.nan, 7])
+    assert labels_of(table, "kind") == {"a b": 2, "c": 1}
+
+
+def test_gzip(tmp_path):
+    assert table_of(tmp_path, gzip.compress(CLEAN.encode()), "t.csv.gz").frame.shape == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "line 4"),
+        ("a,b,c\n1,2,3\n1,2,3\n4 5,6\n", "line 4: 2 cells"),
+        ("a,a\n1,2\n", "more than one column named 'a'"),
+        ("a,b\n1,2\n\n1O,3\n", "line 4, column 'a': '1O' is not a finite number"),
+        ("a,b\n1,2\ninf,3\n", "line 3"),
+        ("a;b\n1,234;1\n2,500;2\n", "could be 1234 or 1.234"),
+        ("Größe,a\n1,2\n".encode("cp1252"), "not UTF-8"),
+        ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
+        ("aa,b\n1,2\n", "no column 'a'. Did you mean 'aa'"),
+    ],
+)
+def test_what_cannot_be_read_is_named(content, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        table = table_of(tmp_path, content)
+        table.numbers(table.find("a"))
+
+
+def test_labels_keep_their_spelling(tmp_path):
+    table = table_of(tmp_path, "code,flag,answer,letter\n01,true,Yes,a\n02,false,yes ,A\n10,true,Yes,b\n")
+    assert list(labels_of(table, "code")) == ["1", "2", "10"]
+    assert labels_of(table, "flag") == {"false": 1, "true": 2}
+    assert labels_of(table, "answer") == {"Yes": 3}
+    assert list(labels_of(table, "letter")) == ["A", "a", "b"]
+
+
+def split(frame, target="state", task=None, test=None):
+    return split_table(read_table(frame), test, target, task, (), 0)
+
+
+def test_rows_fall_in_exactly_one_part():
+    data, test, _ = split(rule_table().assign(key=np.random.default_rng(0).permutation(600)))
+    keys = [part.x[:, -1] for part in (data.train, data.validation, test)]
+    assert [len(part) for part in keys] == [408, 72, 120]
+    assert sorted(np.concatenate(keys)) == list(range(600))
+
+
+def test_what_is_left_out_is_said():
+    frame = rule_table().assign(id=range(600), site="north", note=[f"n{k}" for k in range(600)])
+    frame.loc[599, "state"] = None
+    data, _, notes = split(frame)
+    assert [column.name for column in data.features] == ["heat", "load", "noise"]
+    assert all(any(word in note for note in notes) for word in ("1 row(s)", "'id'", "'site'", "'note'"))
+
+
+@pytest.mark.parametrize(
+    ("values", "task", "classes"),
+    [
+        ([0, 1, 2], None, 3),
+        ([0, 1, 2], "regress", 0),
+        ([0.5, 1.5, 2.5], None, 0),
+        ([0.5, 1.5, 2.5], "classify", 3),
+        (range(100), None, 0),
+    ],
+)
+def test_the_target_decides_the_task(values, task, classes):
+    data, _, _ = split(rule_table().assign(state=np.resize(values, 600)), task=task)
+    assert len(data.target.labels or ()) == classes
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (rule_table().assign(state="ok"), "only one value, 'ok'"),
+        (rule_table().assign(state=2.5), "only one value"),
+        (rule_table(4), "at least 10"),
+        (rule_table().assign(state=[f"c{k}" for k in range(600)]), "600 classes"),
+        (pd.DataFrame({"state": ["a", "b"] * 20}), "no column to learn"),
+        (rule_table().astype(str).replace({"heat": {"6.37": "6.3.7"}}), "row 0, column 'heat'"),
+    ],
+)
+def test_a_table_that_cannot_be_learnt_from(frame, message):
+    with pytest.raises(InputError, match=message):
+        split(frame)

@@ -1,0 +1,158 @@
+"""What several test files share. The expected values here never come from the code under test."""
+
+import math
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+
+from sheffer.cells import Builder, Design, IntegerBuilder, Port, kinds
+from sheffer.cells.intervals import width
+from sheffer.hdl import Pipeline, describe_ports, to_verilog
+from sheffer.sim import run_rtl
+
+
+def cli(*words, cwd=None):
+    command = [sys.executable, "-m", "sheffer", *map(str, words)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+
+
+def snapshot(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def plain_port(name, bits, signed=False):
+    return Port(name=name, bits=bits, signed=signed, offset=0.0, step=1.0)
+
+
+def builder_for(ports):
+    builder = IntegerBuilder([port.code_range for port in ports])
+    return builder, [builder.input(number) for number in range(len(ports))]
+
+
+def design_of(builder, ports, outputs):
+    """A Design around an integer graph, with outputs just wide enough."""
+    ranges = [builder.ranges[output] for output in outputs]
+    real = Builder()
+    return Design(
+        inputs=tuple(ports),
+        outputs=tuple(plain_port(f"y{k}", width(*ends), ends[0] < 0) for k, ends in enumerate(ranges)),
+        real=real.graph([real.const(0.0)] * len(outputs)),
+        integer=builder.graph(outputs),
+    )
+
+
+def in_verilator(design, codes, period_ns=20.0):
+    """The outputs and `saturated` that the design's Verilog gives."""
+    core = Pipeline(design, period_ns=period_ns)
+    return run_rtl(to_verilog(core), describe_ports(core), np.array(codes, np.int64))
+
+
+def random_codes(ports, count, seed=0):
+    generator = np.random.default_rng(seed)
+    ends = np.array([port.code_range for port in ports]).T
+    return np.vstack([ends, generator.integers(*ends, (count, len(ports)), endpoint=True)])
+
+
+def by_hand(graph, row):
+    """An integer graph's outputs and `saturated` for one row, in Python's own integers."""
+    values, flags = [], []
+    for cell in graph.cells:
+        v, flag = [values[s] for s in cell.sources], any(flags[s] for s in cell.sources)
+        match cell.kind:
+            case "input":
+                value = int(row[cell.port])
+            case "const":
+                value = cell.value
+            case "sum":
+                value = cell.bias + sum(w * x for w, x in zip(cell.weights, v, strict=True))
+            case "mul":
+                value = v[0] * v[1]
+            case "compare":
+                value = int(v[0] >= cell.threshold)
+            case "gate":
+                ones = sum(1 - x if invert else x for x, invert in zip(v, cell.invert, strict=True))
+                value = int(ones in {"and": (2,), "or": (1, 2), "xor": (1,)}[cell.op])
+            case "select":
+                taken = cell.sources[1 if v[0] else 2]
+                value, flag = values[taken], flags[cell.sources[0]] or flags[taken]
+            case "argmax":
+                value = v.index(max(v))
+            case "table":
+                value = cell.entries[v[0]]
+            case "clamp":
+                value = sorted([cell.low, v[0], cell.high])[1]
+                flag = flag or (cell.flagged and value != v[0])
+            case "slice":
+                value = v[0] // 2**cell.low if cell.width is None else v[0] // 2**cell.low % 2**cell.width
+            case "shift":
+                value = v[0] // 2 ** v[1]
+        values.append(value)
+        flags.append(flag)
+    return [values[output] for output in graph.outputs] + [int(any(flags[output] for output in graph.outputs))]
+
+
+def random_design(seed, cells=40):
+    """Every kind of integer cell, on odd widths and both signs, with shared cells."""
+    pick = random.Random(seed)
+    ports = [plain_port(f"x{k}", pick.randint(1, 13), pick.random() < 0.5) for k in range(4)]
+    builder, pool = builder_for(ports)
+
+    def number():
+        place = pick.choice(pool[-8:] if pick.random() < 0.6 else pool)
+        return builder.slice(place, max(width(*builder.ranges[place]) - 14, 0))
+
+    def inside(place):
+        return pick.randint(*builder.ranges[place])
+
+    def truth():
+        truths = [place for place in pool if builder.ranges[place] == (0, 1)]
+        source = number()
+        return pick.choice(truths) if truths and pick.random() < 0.4 else builder.compare(source, inside(source))
+
+    def votes():
+        total = builder.sum(
+            [(truth(), pick.choice([-4, -2, -1, 1, 1, 2, 3])) for _ in range(pick.randint(1, 9))],
+            pick.randint(-5, 5),
+        )
+        return builder.compare(total, inside(total)) if pick.random() < 0.5 else total
+
+    def table():
+        address = builder.slice(number(), pick.randint(0, 2), pick.randint(1, 6))
+        least = pick.choice([0, -20])
+        return builder.table(address, [pick.randint(least, 40) for _ in range(builder.ranges[address][1] + 1)])
+
+    def clamp():
+        source = number()
+        return builder.clamp(source, *sorted([inside(source), inside(source)]), flagged=pick.random() < 0.7)
+
+    makers = [
+        lambda: builder.sum(
+            [(number(), pick.randint(-9, 9)) for _ in range(pick.randint(1, 5))], pick.choice([0, 1, -7, 64])
+        ),
+        lambda: builder.add(kinds.Mul((number(), number()))),
+        lambda: builder.gate(
+            pick.choice(["and", "or", "xor"]), truth(), truth(), (pick.random() < 0.5, pick.random() < 0.5)
+        ),
+        lambda: builder.select(truth(), number(), number()),
+        lambda: builder.add(kinds.Argmax(tuple(number() for _ in range(pick.randint(1, 5))))),
+        lambda: builder.slice(number(), pick.randint(0, 5), pick.choice([None, 1, 4, 9])),
+        lambda: builder.add(kinds.Shift((number(), builder.slice(number(), 0, 3)))),
+        lambda: builder.round(number(), pick.randint(1, 3)),
+        votes,
+        table,
+        clamp,
+    ]
+    for _ in range(cells):
+        made = pick.choice(makers)()
+        pool += [made] * (builder.constant_value(made) is None)
+    return design_of(builder, ports, pool[-3:] + pick.sample(pool, math.ceil(len(pool) / 5)))
+
+
+def rule_table(rows=600, seed=0):
+    """A table whose class is a known rule of two of its three columns."""
+    generator = np.random.default_rng(seed)
+    frame = pd.DataFrame({name: generator.uniform(0, 10, rows).round(2) for name in ("heat", "load", "noise")})
+    return frame.assign(state=np.where((frame.heat > 4) & (frame.load < 7), "alarm", "fine"))
