@@ -1,5 +1,6 @@
 """The command line: a thin shell over the steps."""
 
+import io
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -140,6 +141,8 @@ def doctor() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         app(prog_name="sheffer")
     except sheffer.ShefferError as error:

@@ -72,7 +72,7 @@ def test_what_cannot_be_read_is_named(content, message, tmp_path):
 
 def test_labels_keep_their_spelling(tmp_path):
     table = table_of(tmp_path, "code,flag,answer,letter\n01,true,Yes,a\n02,false,yes ,A\n10,true,Yes,b\n")
-    assert list(labels_of(table, "code")) == ["1", "2", "10"]
+    assert list(labels_of(table, "code")) == ["01", "02", "10"]
     assert labels_of(table, "flag") == {"false": 1, "true": 2}
     assert labels_of(table, "answer") == {"Yes": 3}
     assert list(labels_of(table, "letter")) == ["A", "a", "b"]
@@ -117,6 +117,7 @@ def test_the_target_decides_the_task(values, task, classes):
     [
         (rule_table().assign(state="ok"), "only one value, 'ok'"),
         (rule_table().assign(state=2.5), "only one value"),
+        (rule_table().assign(load=[f"{k} kg" for k in range(600)]), "'0 kg' is not a finite number"),
         (rule_table(4), "at least 10"),
         (rule_table().assign(state=[f"c{k}" for k in range(600)]), "600 classes"),
         (pd.DataFrame({"state": ["a", "b"] * 20}), "no column to learn"),

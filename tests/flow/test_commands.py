@@ -178,7 +178,8 @@ def test_doctor_finds_every_tool():
 
 
 def test_only_training_on_a_table_imports_torch(exported_formula):
-    script = f"import sheffer, sys; sheffer.export({str(exported_formula)!r}); import sheffer.flow.jobs, sheffer.prediction; sys.exit('torch' in sys.modules)"
+    script = f"import sheffer, sys; sheffer.export({str(exported_formula)!r});"
+    script += "import sheffer.flow.jobs, sheffer.prediction; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

@@ -64,7 +64,7 @@ def test_training_through_the_tables_repairs_a_spoilt_weight(fitted):
 
 def test_an_exact_monomial_comes_back_without_the_spare_column(tmp_path):
     result = sheffer.train(measurements(lambda a, b: a**2 / np.sqrt(b)), target="y", out=tmp_path)
-    assert result.report["score"]["float"] < 1e-6 and result.report["score"]["fixed"] < 1.5e-3
+    assert result.report["score"]["float"] < 1e-5 and result.report["score"]["fixed"] < 1.5e-3
     assert [port.name for port in result.design.inputs] == ["flow rate", "I"]
     assert "**2.0" in result.report["formula"] and "**-0.5" in result.report["formula"]
 

@@ -9,6 +9,7 @@ from sheffer.cells.graph import Graph
 from sheffer.cells.kinds import Array, Cell, Const, Input, Interval, Shift, Table
 
 MAX_BITS = 62  # so that every wire fits NumPy's int64
+LARGEST = 1e150  # of a real value, so that its square is still a float
 _MAX_BOXES = 1024
 _MAX_SPLITS = 80
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sheffer.cells.kinds import Array
-from sheffer.data.reading import Table, fold
+from sheffer.data.table import Table, fold
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Column:
 
 def _label_key(text: str) -> str:
     """The same for all spellings of one label, such as ``Yes`` and ``yes``, or ``1`` and ``1.0``."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(text))
+    return re.sub(r"^\+?(-?)0*(\d+)(?:[.,]0+)?$", r"\1\2", fold(text))
 
 
 def labels_of(table: Table, name: str, rows: Array | None = None) -> dict[str, int]:

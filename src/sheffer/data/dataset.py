@@ -10,13 +10,16 @@ from sklearn.model_selection import train_test_split
 
 from sheffer.cells.kinds import Array
 from sheffer.data.columns import Column, label_codes, labels_of, real_rows
-from sheffer.data.reading import Table
+from sheffer.data.table import Table
 from sheffer.errors import InputError
 
 MIN_ROWS = 10
 MAX_CLASSES = 1000
 MAX_CATEGORIES = 64
 _MOST_NUMBERED_CLASSES = 32
+_DRESSED_NUMBER = r"[-+($€£ ]*\d[\d.,]*\D{0,8}"  # with a unit, a currency, brackets or a sign at the end
+_MOST_DRESSED_LABELS = 12  # a few, such as 1st and 2nd, are categories
+_ID_NAME = r"(?i)^\(column |^unnamed|\b(id|row|index|no)\b"
 _TEST_SHARE = 0.2
 _VALIDATION_SHARE = 0.15
 
@@ -61,7 +64,9 @@ def split_table(
         raise InputError(f"The target {target!r} has one value in all the training rows; it needs more that differ.")
 
     left_out = {target, *map(table.find, ignore)}
-    features = [_feature(table, name, train, notes) for name in table.frame.columns if name not in left_out]
+    names = [name for name in table.frame.columns if name not in left_out]
+    # A column that counts up may be a quantity's time axis. Beside others and a class, it only leaks the order.
+    features = [_feature(table, name, train, bool(goal.labels) and len(names) > 1, notes) for name in names]
     columns = [column for column in features if column]
     if not columns:
         raise InputError(f"{table.source} has no column to learn {target!r} from. {' '.join(notes)}".strip())
@@ -85,7 +90,11 @@ def _with_target(table: Table, target: str, notes: list[str]) -> Table:
 def _holds_numbers(table: Table, name: str) -> bool:
     """Whether most cells are numbers. A few that are not are then an error, and never a category."""
     values, bad = table.parse(name)
-    return np.count_nonzero(np.isfinite(values)) > np.count_nonzero(bad)
+    if np.isfinite(values).sum() > bad.sum():
+        return True
+    texts = table.texts(name)[1]
+    dressed = sum(bool(re.fullmatch(_DRESSED_NUMBER, text)) for text in texts)
+    return dressed > max(len(texts) / 2, _MOST_DRESSED_LABELS)
 
 
 def _target(table: Table, name: str, task: Task | None, notes: list[str]) -> tuple[Column, Array]:
@@ -99,7 +108,10 @@ def _target(table: Table, name: str, task: Task | None, notes: list[str]) -> tup
             notes.append(
                 f"{name!r} holds {len(distinct)} whole numbers, taken as classes; --task regress changes that."
             )
-    labels = tuple(labels_of(table, name))
+    counts = labels_of(table, name)
+    labels = tuple(counts)
+    if lonely := [repr(label) for label, count in counts.items() if count == 1]:
+        notes.append(f"Only one row has the class {', '.join(lonely[:5])}. Check that it is not a slip.")
     if len(labels) == 1:
         raise InputError(f"The target {name!r} has only one value, {labels[0]!r}, so there is nothing to learn.")
     if len(labels) > min(MAX_CLASSES, len(table.frame) / 2):
@@ -123,15 +135,13 @@ def _split(rows: Array, y: Array, target: Column, share: float, seed: int) -> tu
     return np.concatenate([kept, rows[alone]]), held
 
 
-def _feature(table: Table, name: str, train: Array, notes: list[str]) -> Column | None:
+def _feature(table: Table, name: str, train: Array, ids_likely: bool, notes: list[str]) -> Column | None:
     """The column as a feature, or None if it cannot be one. Only its kind and its gaps come from all rows."""
     if _holds_numbers(table, name):
         values = table.numbers(name)
         column = Column(name, gaps=bool(np.isnan(values).any()))
         seen = values[train][~np.isnan(values[train])]
-        counting = bool((np.diff(values) == 1).all()) and re.search(
-            r"^\(column |^unnamed|\b(id|row|index|no)\b", name.lower().replace("_", " ")
-        )
+        counting = bool((np.diff(values) == 1).all()) and (ids_likely or re.search(_ID_NAME, name.replace("_", " ")))
         fault = "numbers the rows" if counting else "is constant" if len(np.unique(seen)) < 2 else None
     else:
         counts = labels_of(table, name, train)

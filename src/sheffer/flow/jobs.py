@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from sheffer.data.dataset import Dataset
-    from sheffer.data.reading import Table
+    from sheffer.data.table import Table
     from sheffer.model.front import Point
 
 _FORMULA_TEST_ROWS = 1_000_000

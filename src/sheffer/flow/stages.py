@@ -45,7 +45,7 @@ def adopt(space: Workspace, trained: "Trained", project: Project) -> None:
     target = project.max_nrmse or (DEFAULT_MAX_NRMSE if kind == "formula" else None)
     if target and (report["score"]["fixed"] or 0) > target:
         raise CheckError(
-            f"The error target of {target:g} was not met: the NRMSE on the test rows is {report['score']['fixed']:.3g}. "
+            f"The error target of {target:g} was not met: the test rows' NRMSE is {report['score']['fixed']:.3g}. "
             f"Raise --max-nrmse{' or --max-luts' if project.max_luts else ''}."
         )
     space.restart(trained.design, report)
@@ -136,8 +136,8 @@ def route(space: Workspace, netlist: Netlist, options: Hardware) -> float:
 def check_budget(luts: int, options: Hardware, *, estimated: bool = False) -> None:
     if options.max_luts is not None and luts > options.max_luts:
         raise CheckError(
-            f"The budget of {options.max_luts} LUT4 cannot be met: the circuit takes {'an estimated ' * estimated}{luts}. "
-            "Raise --max-luts, or allow more error."
+            f"The budget of {options.max_luts} LUT4 cannot be met: the circuit takes "
+            f"{'an estimated ' * estimated}{luts}. Raise --max-luts, or allow more error."
         )
 
 

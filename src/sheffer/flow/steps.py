@@ -47,13 +47,8 @@ Folder = str | Path | Result
 def _finish(space: Workspace, trained: "Trained | None" = None, *, write_markdown: bool = False) -> Result:
     stages.refresh_report(space, write_markdown=write_markdown)
     space.commit()
-    return Result(
-        space.folder,
-        space.report,
-        space.design,
-        trained and trained.module,
-        trained.columns if trained else (),
-    )
+    module, columns = (trained.module, trained.columns) if trained else (None, ())
+    return Result(space.folder, space.report, space.design, module, columns)
 
 
 def _opened(out: Folder, **changes: Any) -> tuple[Workspace, Hardware]:

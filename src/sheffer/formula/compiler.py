@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sheffer.cells import Design, Port
+from sheffer.cells.intervals import TooWideError
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError
 from sheffer.formula.syntax import CONSTANTS, Expression
@@ -18,7 +19,7 @@ _DESIGN_ROWS = 1 << 14
 _CHECK_ROWS = 1 << 17
 _REFINING_WORK = 20_000  # tries times cells, which takes a few seconds
 _MOST_REFINEMENTS = 400
-_MARGIN = 1.02  # for whoever checks the error on rows of their own
+_OTHERS_ROWS = 100_000  # the target should hold for someone who checks it on this many rows of their own
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -73,16 +74,20 @@ def compile_formula(
     spreads = (truth - weights @ truth) ** 2 / deviation**2
 
     def measure(design: Design) -> float:
-        """The error, raised by three standard errors of its ratio to the deviation."""
+        """The error, raised by three standard errors of its ratio to the deviation, here and on their rows."""
         squares = (design.predict(rows)[:, 0] - truth) ** 2
         mean = weights @ squares
-        return _MARGIN * math.sqrt(mean + 3 * np.linalg.norm(weights * (squares - mean * spreads)))
+        luck = (weights * (weights + 1 / _OTHERS_ROWS)) @ (squares / deviation**2 - mean / deviation**2 * spreads) ** 2
+        return math.sqrt(mean + 3 * deviation**2 * math.sqrt(luck))
 
     def rank(search: Search) -> tuple[float, float]:
         return (max(search.best.error / deviation, max_nrmse), search.best.merit) if search.best else (math.inf, 0)
 
     working("train: choosing word lengths and tables")
-    datapaths = [Datapath(graph, variables, *design_rows, output=output) for graph in graphs]
+    try:
+        datapaths = [Datapath(graph, variables, *design_rows, output=output) for graph in graphs]
+    except TooWideError as error:
+        raise InputError(f"The formula cannot be built on these ranges: {error}.") from error
     search = min((Search(datapath, OUTPUT, measure, max_nrmse * deviation) for datapath in datapaths), key=rank)
     if search.best:
         search.refine(min(_REFINING_WORK // len(search.best.design.integer.cells), _MOST_REFINEMENTS))

@@ -13,13 +13,12 @@ from typing import NoReturn
 import numpy as np
 
 from sheffer.cells import Builder, Graph
-from sheffer.cells.intervals import Extreme, extreme
+from sheffer.cells.intervals import LARGEST, Extreme, extreme
 from sheffer.cells.kinds import Exp, Ln, Mul, Sum
 from sheffer.errors import InputError
 from sheffer.formula.syntax import CONSTANTS, Expression
 
 MAX_EXPONENT = 1000
-_LARGEST = 1e150  # its square is still a float
 _LOG_BASES = {"log": math.e, "ln": math.e, "log2": 2.0, "log10": 10.0}
 
 
@@ -48,7 +47,11 @@ class _Product:
         """For a fractional power, the product must not be negative."""
         scale = float(np.float64(self.scale if power.is_integer() else abs(self.scale)) ** power)
         parts = [_merged({}, part, power) for part in (self.powers, self.magnitudes, self.exponent)]
-        return _Product(scale, *parts) if power.is_integer() else _Product(scale, {}, _merged(*parts[:2]), parts[2])
+        return (
+            _Product(scale, *parts)
+            if power.is_integer()
+            else _Product(scale, {}, _merged(parts[0], parts[1]), parts[2])
+        )
 
 
 def _merged(first: dict[int, float], second: dict[int, float], times: float = 1.0) -> dict[int, float]:
@@ -66,8 +69,8 @@ def translate(formula: Expression, ranges: Mapping[str, tuple[float, float]], *,
         result = translator.cell(translator.product(formula))
     for largest in (False, True):
         end = translator.extreme(result, largest)
-        if not abs(end.reached) < _LARGEST:
-            translator.refuse(formula, f"passes {_LARGEST:g}", end.point)
+        if not abs(end.reached) < LARGEST:
+            translator.refuse(formula, f"passes {LARGEST:g}", end.point)
     return translator.builder.graph([result])
 
 

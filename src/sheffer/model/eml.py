@@ -112,7 +112,8 @@ class EmlNetwork(nn.Module):
             terms = [(cell, weight / scale) for (cell, _, scale), weight in zip(known, weights, strict=False)]
             short = [(cell, float(f"{weight:.{self.digits}g}")) for cell, weight in terms]
             # The bias makes up for the rounding of the weights, at the leaves' centres.
-            bias -= sum(weight * centre for (_, weight), (_, centre, _) in zip(short, known, strict=False))
+            moved = sum(weight * centre for (_, weight), (_, centre, _) in zip(short, known, strict=False))
+            bias = bias - moved if abs(bias - moved) > 1e-13 * abs(moved) else 0.0
             return builder.sum(short, float(f"{bias:.{min(self.digits + 1, 17)}g}"))
 
         for layer in self.layers:

@@ -19,7 +19,8 @@ def eml_cell(u: Port, v: Port, y: Port, name: str = "eml") -> Design:
     graph = builder.graph([builder.add(Eml((builder.input(0), builder.input(1))))])
     random = np.random.default_rng(0)
     rows = np.column_stack([p.value_at(random.integers(*p.value_codes, 1 << 14, endpoint=True)) for p in (u, v)])
-    variables = [Variable(p.name, *p.value_at(np.array(p.value_codes)), p) for p in (u, v)]
+    ends = [p.value_at(np.array(p.value_codes)) for p in (u, v)]
+    variables = [Variable(p.name, low, high, p) for p, (low, high) in zip((u, v), ends, strict=True)]
     datapath = Datapath(graph, variables, rows, output=y)
     unclamped = max(datapath.output.importance.sum(), 1e-3)
     prices = Prices(_LUTS_PER_SQUARED_STEP / (y.step or 1) ** 2 / unclamped, 4.0)

@@ -49,10 +49,15 @@ class Curve:
         raised = Curve(lambda v: np.exp(self(v) + bias), pole=self.pole)
         return replace(raised, kind="exp", rate=self.gain) if self.kind == "line" else raised
 
-    def ln(self, bias: float) -> "Curve":
-        """``ln|self + bias|``."""
+    def ln(self, bias: float, ends: tuple[float, float]) -> "Curve":
+        """``ln|self + bias|``, for values between those ends."""
         logged = Curve(lambda v: np.log(np.abs(self(v) + bias)), pole=self.pole)
-        return replace(logged, kind="ln", pole=-bias / self.gain) if self.kind == "line" and self.gain else logged
+        if self.kind == "line" and self.gain:
+            return replace(logged, kind="ln", pole=-bias / self.gain)
+        sizes = np.abs(self(np.array(ends)) + bias)
+        has_pole = self.pole is not None and min(abs(end - self.pole) for end in ends) < (ends[1] - ends[0]) / 16
+        vanishes = self.kind != "exp" and not has_pole and sizes.min() <= 1e-12 * sizes.max()
+        return replace(logged, pole=ends[sizes.argmin()]) if vanishes else logged
 
     def _pole_with(self, other: "Curve") -> float | None:
         return self.pole if self.pole is not None else other.pole

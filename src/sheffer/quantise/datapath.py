@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from sheffer.cells import Graph, Port, kinds
-from sheffer.cells.intervals import extreme
+from sheffer.cells.intervals import LARGEST, TooWideError, extreme
 from sheffer.cells.kinds import Array
 from sheffer.cells.rewrites import split_eml
 from sheffer.quantise.curves import Curve, line
@@ -109,7 +109,9 @@ class Datapath:
             case kinds.Exp() | kinds.Ln():
                 inner = sources[0] if len(sources[0].terms) == 1 else _Form({self._wire(cell.sources[0]): line(1.0)})
                 ((wire, curve),) = inner.terms.items()
-                return _Form({wire: curve.exp(inner.bias) if isinstance(cell, kinds.Exp) else curve.ln(inner.bias)})
+                if isinstance(cell, kinds.Exp):
+                    return _Form({wire: curve.exp(inner.bias)})
+                return _Form({wire: curve.ln(inner.bias, (wire.low, wire.high))})
             case kinds.Mul() if len(sources[0].terms | sources[1].terms) == 1:
                 ((wire, curve),) = sources[0].terms.items()
                 return _Form({wire: curve.times(sources[0].bias, sources[1].terms[wire], sources[1].bias)})
@@ -151,6 +153,8 @@ class Datapath:
         values = self._values[place]
         seen = values[np.isfinite(values)]
         least, most = float(seen.min()), float(seen.max())
+        if max(-least, most) > LARGEST:
+            raise TooWideError(f"a value inside the circuit passes {LARGEST:g}")
         if not self._observed and not high - low <= 1.2 * (most - least):
             low = max(low, extreme(self._graph, place, self._box, largest=False, zero_matters=True).bound)
             high = min(high, extreme(self._graph, place, self._box, largest=True, zero_matters=True).bound)

@@ -98,7 +98,7 @@ class Target:
         changing = np.minimum(_changing_bits(rises, steps), _bits_for(np.ptp(self.grid), steps))
         return rom_luts(self.entries(address_bits), changing)
 
-    def truncation_error(self, kept_bits: Array | int) -> Array:
+    def truncation_error(self, kept_bits: Array) -> Array:
         return float(self.weights @ self.slopes**2) * (4.0 ** (self.bits - kept_bits) - 1) / 12
 
     def output_steps(self, unit: float, price: float) -> Array:
@@ -185,7 +185,7 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
             address = rest.sum([(rest.slice(code, n - segments), 1 << chunk), (rest.slice(code, low, chunk), 1)])
             tables.append(rest.table(address, map(int, entries.ravel()[: rest.ranges[address][1] + 1])))
             position += chunk
-        return _assemble(target, int(row) + 1, steps[column], (rest, rest.sum((table, 1) for table in tables)))
+        return _assemble(target, int(row) + 1, float(steps[column]), (rest, rest.sum((table, 1) for table in tables)))
 
     return Choice(float(costs.min()), build)
 
@@ -242,7 +242,7 @@ _GAUSS = {degree: (leggauss(degree + 1)[0] + 1) / 2 for degree in (1, 2, 3)}
 def _assemble(target: Target, address_bits: int, step: float, rest: tuple[IntegerBuilder, int] | None) -> Fixed:
     """Fit the main table to what ``rest`` leaves of the function, which also takes out its rounding bias."""
     builder, low_bits = target.builder, target.bits - address_bits
-    starts = np.arange(target.entries(address_bits)) * 2.0**low_bits
+    starts = np.arange(int(target.entries(address_bits))) * 2.0**low_bits
     ends = np.minimum(starts + 2.0**low_bits - 1, target.top)
     firsts, lasts = (np.clip(np.round(code), starts, ends) for code in (target.first, target.last))
     codes = np.floor(firsts[:, None] + (lasts - firsts + 1)[:, None] * _PROBES)

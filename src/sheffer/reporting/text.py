@@ -24,7 +24,8 @@ def summary(report: Report) -> dict[str, str]:
             lines["Score"] = f"accuracy {score['fixed']:.2%} (float model {score['float']:.2%})"
         else:
             lines["Score"] = (
-                f"NRMSE {_figure(score['fixed'])} (float model {_figure(score['float'])}), R² {_figure(score['r2'], '.6g')}"
+                f"NRMSE {_figure(score['fixed'])} (float model {_figure(score['float'])}), "
+                f"R² {_figure(score['r2'], '.6g')}"
             )
         lines["Score"] += f" on {score['rows']:,} test rows"
     if simulation := report.get("simulation"):

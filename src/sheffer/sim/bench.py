@@ -43,6 +43,7 @@ def run_testbench(verilog: str, ports: Mapping[str, Any], vectors: str) -> dict[
         result: dict[str, Any] = json.loads((folder / "result.json").read_bytes())
     if fault := result.pop("first_fault"):
         raise CheckError(
-            f"The simulation failed, with {result['mismatches']} mismatch(es) in {result['vectors']} vectors. First: {fault}."
+            f"The simulation failed, with {result['mismatches']} mismatch(es) in {result['vectors']} vectors. "
+            f"First: {fault}."
         )
     return result

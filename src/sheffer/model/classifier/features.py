@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Candidate:
         """For each row, the last choice that holds."""
         feature = self.feature
         parts = zip(feature.ports, feature.drops, feature.signs, strict=True)
-        values = sum((codes[:, port] >> drop) * sign for port, drop, sign in parts)
+        values: Any = sum((codes[:, port] >> drop) * sign for port, drop, sign in parts)
         values = values if feature.label is None else (values == feature.label).astype(np.int8)
         if self.thresholds[-1] - self.thresholds[0] == len(self.thresholds) - 1:
             return values - int(self.thresholds[0])

@@ -265,9 +265,9 @@ def _draw_gates(
     tally = scratch.tally  # [pattern, margin, (weights, targets)]
     tally[:] = 0
     for row in range(len(margins)):
-        margin = np.uint32(min(max(margins[row], -REACH), REACH) + REACH)
-        tally[scratch.pattern[row], margin, 0] += weights[row]
-        tally[scratch.pattern[row], margin, 1] += targets[row]
+        column = np.uint32(min(max(margins[row], -REACH), REACH) + REACH)
+        tally[scratch.pattern[row], column, 0] += weights[row]
+        tally[scratch.pattern[row], column, 1] += targets[row]
     by_pattern = np.zeros((16, _OFFSETS))
     for code in range(16):
         for margin in range(2 * REACH + 1):

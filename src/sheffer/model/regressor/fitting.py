@@ -29,8 +29,8 @@ class Net:
     @property
     def size(self) -> int:
         """A stand-in for its area: each weight is a table or a few adders, and each cell is more."""
-        live = self.mask[:, 1:].any(axis=1)
-        return int(self.mask[:, 1:].sum() + 2 * live[:-1].sum() + 2 * self.shape[-1][0])
+        live = self.mask[:-1, 1:].sum(axis=1) > 0
+        return int(self.mask[:, 1:].sum() + 2 * live.sum() + 2 * self.shape[-1][0])
 
     def trace(self, leaves: Array) -> tuple[Array, Array]:
         """The values of 1, the leaves and each cell; and each cell's derivative. Rows run along the last axis."""
@@ -133,7 +133,7 @@ def pruned(net: Net, leaves: Array, y: Array) -> Net | None:
     covariance = np.linalg.pinv(curvature + (1e-13 + _RIDGE * net.error) * np.eye(len(cells)), hermitian=True)
     weights = net.weights[net.mask]
     order = np.argsort(np.where(sources > 0, weights**2 / (np.diag(covariance) + 1e-300), np.inf), kind="stable")
-    removable = np.count_nonzero(sources)
+    removable = int(np.count_nonzero(sources))
     tries = [order[[k]] for k in range(min(removable, 3))] if removable < 24 else [order[: removable // 10]]
     nets = []
     for removed in tries:

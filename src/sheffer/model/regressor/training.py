@@ -106,7 +106,10 @@ def _variable(
     if labels is not None:
         port = Port.category(name, labels, gaps=gaps)
         return Variable(name, *port.code_range, port)
-    return Variable(name, float(np.nanmin(values)), float(np.nanmax(values)), fixed.get(name), gaps)
+    # New rows reach further than the training rows did, and the more so the fewer those were.
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    room = 0 if len(np.unique(values)) <= 3 else (high - low) * min(0.03 + 20 / len(values), 1)
+    return Variable(name, max(low - room, low / 4) if low >= 0 else low - room, high + room, fixed.get(name), gaps)
 
 
 def _leaves(data: Dataset, train: Rows) -> list[Leaf]:
@@ -141,7 +144,9 @@ def _real_networks(data: Dataset, train: Rows, random: np.random.Generator) -> l
     """Fitted networks, smallest first."""
     leaves = _leaves(data, train)
     one_sign = bool((train.y > 0).all() or (train.y < 0).all()) and abs(train.y.mean()) < 50 * train.y.std()
-    centre, scale = (0.0, math.copysign(train.y.std(), train.y[0])) if one_sign else (train.y.mean(), train.y.std())
+    centre, scale = (
+        (0.0, math.copysign(float(f"{train.y.std():.2g}"), train.y[0])) if one_sign else (train.y.mean(), train.y.std())
+    )
     values = np.ascontiguousarray(leaf_graph(leaves).evaluate(train.x).T)
     nets = search(
         values,

@@ -33,7 +33,7 @@ class Bench:
         self.dut, self.ports = dut, json.loads((RTL / "ports.json").read_bytes())
         self.falling = FallingEdge(dut.clk)
         self.inputs = [(getattr(dut, p["port"]), (1 << p["bits"]) - 1) for p in self.ports["inputs"]]
-        self.outputs = [*self.ports["outputs"], {"port": "saturated", "bits": 1, "signed": False}]
+        self.outputs: list[Any] = [*self.ports["outputs"], {"port": "saturated", "bits": 1, "signed": False}]
         self.handles = [getattr(dut, port["port"]) for port in self.outputs]
         with open(HERE / "vectors.csv", newline="", encoding="utf-8") as file:
             self.rows = [[int(cell) for cell in row] for row in list(csv.reader(file))[1:] if row]
