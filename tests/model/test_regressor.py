@@ -88,7 +88,7 @@ def test_the_jacobian_matches_finite_differences():
     generator = np.random.default_rng(0)
     leaves = generator.normal(size=(3, 20))
     net = random_net(
-        ((1, 1), (1, 1), (1, 0)), leaves, np.ones((3, 3), bool), np.exp(leaves[0] * leaves[1] / 9), generator
+        ((1, 1), (1, 1), (1, 0)), leaves, np.ones((5, 3), bool), np.exp(leaves[0] * leaves[1] / 9), generator
     )
     jacobian, before = net.jacobian(*net.trace(leaves)), net.predict(leaves)
     for row, place in zip(jacobian, zip(*np.nonzero(net.mask), strict=True), strict=True):

@@ -53,11 +53,12 @@ class Target:
     def at(self, codes: Array) -> Array:
         return self.function(np.clip(codes, self.first, self.last))
 
-    def windows(self, address_bits: int) -> tuple[Array, float]:
-        """Where each segment starts, and their length, moved inwards where they overhang the codes that matter."""
+    def windows(self, address_bits: int) -> tuple[Array, Array]:
+        """The start and length of the part of each segment that matters, or of a sliver at the nearest end."""
         size = 2.0 ** (self.bits - address_bits)
-        length = max(min(size, self.last - self.first), 1e-9)
-        return np.clip(np.arange(1 << address_bits) * size - 0.5, self.first, self.last - length), length
+        edges = np.clip(np.arange((1 << address_bits) + 1) * size - 0.5, self.first, self.last)
+        lengths = np.maximum(np.diff(edges), max(min(size, self.last - self.first), 1e-6) / 512)
+        return np.minimum(edges[:-1], self.last - lengths), lengths
 
     @cached_property
     def grid_bits(self) -> int:
@@ -199,7 +200,7 @@ def _polynomial(target: Target, unit: float, prices: Prices, degree: int, addres
     matters = (origins + 2.0**low_bits > target.first) & (origins <= target.last)
 
     def sampled(fractions: Array) -> tuple[Array, Array]:
-        codes = starts[:used, None] + length * fractions
+        codes = starts[:used, None] + length[:used, None] * fractions
         within = np.where(matters[:, None], (codes - origins[:, None]) / 2.0**low_bits, fractions)
         return within[:, :, None] ** np.arange(degree + 1), target.at(codes) * matters[:, None]
 

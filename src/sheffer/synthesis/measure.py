@@ -17,11 +17,10 @@ from sheffer.synthesis.wrapper import REGISTER, TOP, wrapper_rtlil
 from sheffer.tools import run_yowasp, yowasp_version
 
 SEEDS = (1, 2, 3)
+_SOFT_COMPARES = " -nowidelut -cmp2softlogic"
 # Flags move area a long way in either direction, so each recipe runs and the smallest netlist is kept.
 RECIPES = {
-    "ecp5": tuple(
-        f"synth_ecp5 -nobram -nodsp -nolutram{flags}" for flags in (" -nowidelut", "", " -nowidelut -cmp2softlogic")
-    ),
+    "ecp5": tuple(f"synth_ecp5 -nobram -nodsp -nolutram{flags}" for flags in ("", " -nowidelut", _SOFT_COMPARES)),
     "ice40": ("synth_ice40 -nobram", "synth_ice40 -nobram -noabc9"),
 }
 
@@ -57,14 +56,16 @@ class Timing:
 
 
 def _in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
+    # One job more than there are cores, so that the last of three does not run alone.
+    with ThreadPoolExecutor((os.cpu_count() or 1) + 1) as threads:
         return list(threads.map(work, jobs))
 
 
 def synthesize(verilog: str, ports: Mapping[str, Any], part: Part) -> Netlist:
     """The smallest netlist that the family's recipes give."""
     working("synth: starting Yosys (its first run on a machine takes about a minute)")
-    working(f"synth: Yosys {yowasp_version('yosys')}, {len(RECIPES[part.family])} recipes")
+    recipes = [recipe for recipe in RECIPES[part.family] if " >= " in verilog or _SOFT_COMPARES not in recipe]
+    working(f"synth: Yosys {yowasp_version('yosys')}, {len(recipes)} recipes")
     wrapper = wrapper_rtlil(ports, few_pins=part.family == "ice40")
 
     def run(recipe: str) -> Netlist:
@@ -77,7 +78,7 @@ def synthesize(verilog: str, ports: Mapping[str, Any], part: Part) -> Netlist:
             text = (folder / "netlist.json").read_text(encoding="utf-8")
         return Netlist(count_cells(json.loads(text)["modules"][TOP]), recipe, text)
 
-    return min(_in_parallel(run, RECIPES[part.family]), key=lambda netlist: netlist.area.lut4)
+    return min(_in_parallel(run, recipes), key=lambda netlist: netlist.area.lut4)
 
 
 def count_cells(module: Mapping[str, Any]) -> Area:

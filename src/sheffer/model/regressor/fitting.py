@@ -9,7 +9,7 @@ from sheffer.cells.kinds import Array
 Shape = tuple[tuple[int, int], ...]
 """For each layer, its counts of exp and ln cells. The last is (0, 0), an affine output, or (1, 0)."""
 
-_RIDGE = 1e-6  # as a share of the error: enough to keep cells from cancelling each other with huge weights
+_RIDGE = 1e-5  # as a share of the error: enough to keep cells from cancelling each other with huge weights
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,18 @@ class Net:
     def kinds(self) -> list[str]:
         return [kind for exps, lns in self.shape for kind in ["exp"] * exps + ["ln"] * lns or ["line"]]
 
-    @property
-    def size(self) -> int:
-        """A stand-in for its area: each weight is a table or a few adders, and each cell is more."""
-        live = self.mask[:-1, 1:].sum(axis=1) > 0
-        return int(self.mask[:, 1:].sum() + 2 * live.sum() + 2 * self.shape[-1][0])
+    def size(self, columns: Array) -> float:
+        """A stand-in for its area: the tables that it needs, where leaf k is a function of ``columns[k]``.
+
+        All that one sum takes from one wire is a single table, however many cells it passes through.
+        """
+        wires: list[set[int]] = [set(), *({column} for column in columns.tolist())]
+        tables = 0
+        for cell, kind in enumerate(self.kinds):
+            read = set[int]().union(*(wires[source] for source in np.flatnonzero(self.mask[cell])))
+            tables += len(read) + 2 * (kind != "line") if len(read) > 1 else 0
+            wires.append(read if len(read) <= 1 else {-1 - cell})
+        return tables + 0.05 * int(self.mask[:, 1:].sum())
 
     def trace(self, leaves: Array) -> tuple[Array, Array]:
         """The values of 1, the leaves and each cell; and each cell's derivative. Rows run along the last axis."""
@@ -60,14 +67,14 @@ class Net:
 
 
 def random_net(shape: Shape, leaves: Array, from_leaves: Array, y: Array, random: np.random.Generator) -> Net:
-    """A start that is defined on every row. Row k of ``from_leaves`` says which leaves layer k reads."""
+    """A start that is defined on every row. Row k of ``from_leaves`` says which leaves cell k reads."""
     count, first = sum(max(exps + lns, 1) for exps, lns in shape), 1 + len(leaves)
     net = Net(shape, np.zeros((count, first + count)), np.zeros((count, first + count), bool))
     cell, earlier = 0, range(0)
-    for (exps, lns), reads in zip(shape, from_leaves, strict=True):
+    for exps, lns in shape:
         layer = range(cell, cell + max(exps + lns, 1))
         for cell in layer:
-            net.mask[cell, :first] = [True, *reads]
+            net.mask[cell, :first] = [True, *from_leaves[cell]]
             net.mask[cell, first + np.array(earlier, int)] = True
             with np.errstate(all="ignore"):
                 values = np.nan_to_num(net.trace(leaves)[0][net.mask[cell]], posinf=0, neginf=0)

@@ -61,7 +61,9 @@ def train_regressor(
     train, checks = Rows(data.train.x[order], data.train.y[order]), data.validation
     networks = _real_networks(data, train, random)
     errors = [_squared_errors(network.graph().evaluate(checks.x)[:, 0], checks.y, train.y) for network in networks]
-    best = min(range(len(networks)), key=lambda k: errors[k].mean())
+    means = np.array([error.mean() for error in errors])
+    improving = np.flatnonzero(means <= np.minimum.accumulate(means))
+    networks, errors, best = [networks[k] for k in improving], [errors[k] for k in improving], len(improving) - 1
     ceiling = error_ceiling(data, max_nrmse)
     floor = min((ceiling or math.inf) / 2, _FINEST_NRMSE**2 * train.y.var())
     enough = next(k for k in range(best + 1) if as_good(errors[k], errors[best]) or errors[k].mean() < floor / 100)
@@ -148,13 +150,8 @@ def _real_networks(data: Dataset, train: Rows, random: np.random.Generator) -> l
         (0.0, math.copysign(float(f"{train.y.std():.2g}"), train.y[0])) if one_sign else (train.y.mean(), train.y.std())
     )
     values = np.ascontiguousarray(leaf_graph(leaves).evaluate(train.x).T)
-    nets = search(
-        values,
-        np.array([leaf.kind == "log" for leaf in leaves]),
-        (train.y - centre) / scale,
-        one_sign,
-        random,
-    )
+    columns, is_log = np.array([leaf.column for leaf in leaves]), np.array([leaf.kind == "log" for leaf in leaves])
+    nets = search(values, columns, is_log, (train.y - centre) / scale, one_sign, random)
     return [_network(net, leaves, float(centre), float(scale), train) for net in nets]
 
 
