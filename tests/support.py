@@ -11,7 +11,7 @@ import pandas as pd
 from sheffer.cells import Builder, Design, IntegerBuilder, Port, kinds
 from sheffer.cells.intervals import width
 from sheffer.hdl import Pipeline, describe_ports, to_verilog
-from sheffer.sim import run_rtl
+from sheffer.sim import rtl_engine
 
 
 def cli(*words, cwd=None):
@@ -47,7 +47,7 @@ def design_of(builder, ports, outputs):
 def in_verilator(design, codes, period_ns=20.0):
     """The outputs and `saturated` that the design's Verilog gives."""
     core = Pipeline(design, period_ns=period_ns)
-    return run_rtl(to_verilog(core), describe_ports(core), np.array(codes, np.int64))
+    return rtl_engine(to_verilog(core), describe_ports(core))(np.array(codes, np.int64))
 
 
 def random_codes(ports, count, seed=0):

@@ -2,19 +2,24 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sheffer.cells import Design
+from sheffer.cells import Design, Port
 from sheffer.cells.kinds import Array
-from sheffer.data.columns import Column, real_rows
+from sheffer.data.columns import Column, real_values
 from sheffer.data.reading import read_table
+from sheffer.data.table import Table
 from sheffer.errors import InputError
 from sheffer.progress import log
+
+_BLOCK_ROWS = 1 << 15  # small enough to stay in the processor's cache
 
 
 def predictions(design: Design, source: Any, circuit: Callable[[Array], Array] | None) -> pd.DataFrame:
@@ -23,29 +28,42 @@ def predictions(design: Design, source: Any, circuit: Callable[[Array], Array] |
     Without it, the real graph answers.
     """
     table = read_table(source)
-    rows, unseen = real_rows(table, [Column(p.name, p.labels, p.missing_code is not None) for p in design.inputs])
-    for port, values, strangers in zip(design.inputs, rows.T, unseen.T, strict=True):
-        if port.missing_code is None and np.isnan(values).any():
-            where = table.where(int(np.isnan(values).argmax()), port.name)
-            raise InputError(f"{where}: the value is missing, and this design was made with no gaps in that column.")
-        if port.labels and strangers.any():
-            taken = "missing" if port.missing_code is not None else repr(port.labels[0])
-            log.warning(f"{strangers.sum():,} value(s) of {port.name!r} are unseen categories, taken as {taken}.")
-        if circuit and (clipped := np.count_nonzero(port.clipped(values))):
-            low, high = port.value_at(np.array(port.value_codes) + np.array([-0.5, 0.5]))
-            log.warning(f"{clipped:,} value(s) of {port.name!r} are outside {low:.6g} to {high:.6g}, and were clipped.")
-    if circuit is None:
-        answers = design.real.evaluate(rows)
-    else:
+    inputs = [_input_values(table, port, clips=circuit is not None) for port in design.inputs]
+    answers = np.empty((len(table.frame), len(design.outputs)))
+
+    def answer(start: int) -> int:
+        block = answers[start : start + _BLOCK_ROWS]
+        rows = np.array([values[start : start + _BLOCK_ROWS] for values in inputs]).reshape(-1, len(block)).T
+        if circuit is None:
+            block[:] = design.real.evaluate(rows)
+            return 0
         codes = circuit(design.encode(rows))
-        answers = design.decode(codes)
-        if saturated := np.count_nonzero(codes[:, -1]):
+        block[:] = design.decode(codes)
+        return int(codes[:, -1].sum())
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        if saturated := sum(threads.map(answer, range(0, len(answers), _BLOCK_ROWS))):
             log.warning(f"{saturated:,} row(s) raised `saturated`: they were clamped inside the circuit.")
     columns = {
         port.name: pd.Categorical.from_codes(values.astype(int), port.labels) if port.labels else values
         for port, values in zip(design.outputs, answers.T, strict=True)
     }
     return pd.DataFrame(columns, index=source.index if isinstance(source, pd.DataFrame) else None)
+
+
+def _input_values(table: Table, port: Port, *, clips: bool) -> Array:
+    """A port's column, with a warning for all that the port cannot carry as it is."""
+    values, unseen = real_values(table, Column(port.name, port.labels, port.missing_code is not None))
+    if port.missing_code is None and np.isnan(values).any():
+        where = table.where(int(np.isnan(values).argmax()), port.name)
+        raise InputError(f"{where}: the value is missing, and this design was made with no gaps in that column.")
+    if port.labels and unseen:
+        taken = "missing" if port.missing_code is not None else repr(port.labels[0])
+        log.warning(f"{unseen:,} value(s) of {port.name!r} are unseen categories, taken as {taken}.")
+    if clips and (clipped := np.count_nonzero(port.clipped(values))):
+        low, high = port.value_at(np.array(port.value_codes) + np.array([-0.5, 0.5]))
+        log.warning(f"{clipped:,} value(s) of {port.name!r} are outside {low:.6g} to {high:.6g}, and were clipped.")
+    return values
 
 
 def csv_text(frame: pd.DataFrame) -> str:

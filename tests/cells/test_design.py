@@ -1,5 +1,7 @@
 import json
+from pathlib import Path
 
+import numpy as np
 import pytest
 from support import random_design
 
@@ -13,6 +15,19 @@ def test_a_design_comes_back_whole(seed, tmp_path):
     loaded = Design.load(tmp_path / "design.json")
     assert loaded == design and loaded.to_json() == design.to_json()
     assert json.loads(design.to_json())["format"] == 1
+
+
+def test_files_of_format_1_still_open():
+    formula, classifier = (
+        Design.load(Path(__file__).parents[1] / f"fixtures/{name}-1.json") for name in ("formula", "classifier")
+    )
+    rows = np.array([[1.0, 4, 2], [3, 9, 5], [4, 1, 2.5]])
+    assert formula.real.evaluate(rows)[:, 0] == pytest.approx([1, 1.8, 1.6])
+    assert formula.predict(rows)[:, 0] == pytest.approx([1, 1.8, 1.6], abs=0.06)
+    assert formula.integer.evaluate(formula.encode(rows))[:, 0].tolist() == [45, 77, 74]
+    rows = np.array([[9.0, 1], [9, 9], [1, 1]])
+    assert [port.name for port in classifier.inputs] == ["heat", "load"]
+    assert classifier.predict(rows)[:, 0].tolist() == classifier.real.evaluate(rows)[:, 0].tolist() == [0, 1, 1]
 
 
 @pytest.mark.parametrize(

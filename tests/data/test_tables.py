@@ -45,6 +45,15 @@ def test_every_way_of_saving_reads_the_same(content, tmp_path):
     assert labels_of(table, "kind") == {"a b": 2, "c": 1}
 
 
+def test_faults_far_down_a_long_file_are_found(tmp_path):
+    start = "a,b\n" + "1.5,2\n" * 300_000
+    assert table_of(tmp_path, start + "7 , ? \n").numbers("b")[-2:].tolist() == pytest.approx([2, np.nan], nan_ok=True)
+    with pytest.raises(InputError, match="line 300002, column 'a': 'x'"):
+        table_of(tmp_path, start + "x,2\n").numbers("a")
+    with pytest.raises(InputError, match="line 300002: 5 cells"):
+        table_of(tmp_path, start + "1,2,3,4,5\n")
+
+
 def test_gzip(tmp_path):
     assert table_of(tmp_path, gzip.compress(CLEAN.encode()), "t.csv.gz").frame.shape == (3, 3)
 
@@ -55,6 +64,7 @@ def test_gzip(tmp_path):
         ("", "is empty"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "line 4"),
         ("a,b,c\n1,2,3\n1,2,3\n4 5,6\n", "line 4: 2 cells"),
+        ("a,b\n1,2,3,4,5\n3,4\n5,6\n", "line 2"),
         ("a,a\n1,2\n", "more than one column named 'a'"),
         ("a,b\n1,2\n\n1O,3\n", "line 4, column 'a': '1O' is not a finite number"),
         ("a,b\n1,2\ninf,3\n", "line 3"),

@@ -64,6 +64,13 @@ def test_a_long_product_is_a_sum_of_logarithms(tmp_path):
     assert all(origin in range(len(design.real.cells)) for origin in design.integer.origins)
 
 
+def test_a_budget_trades_latency_for_area(tmp_path):
+    job = {"formula": "sqrt(a)", "ranges": "a=0:1", "max_nrmse": 0.01, "out": tmp_path}
+    fastest = sheffer.train(**job).report["estimate"]["lut4"]
+    report = sheffer.build(**job, max_luts=int(0.7 * fastest)).report
+    assert report["area"]["lut4"] <= 0.7 * fastest and report["score"]["fixed"] <= 0.01
+
+
 def test_fixed_ports_are_kept(tmp_path):
     ports = {
         "a": {"bits": 12, "step": 0.001},
@@ -108,6 +115,7 @@ def test_a_target_that_the_ports_rule_out_fails(tmp_path):
 def test_precedence_and_spellings(text, wanted):
     formula = parse(text)
     assert translate(formula, {"a": (1, 4)}).evaluate(np.array([[3.0]]))[0, 0] == pytest.approx(wanted)
+    assert formula.value({"a": 3.0}) == pytest.approx(wanted)
     assert float(sympy.sympify(expression_text(formula, ["a"])).subs("a", 3)) == pytest.approx(wanted)
 
 

@@ -74,6 +74,16 @@ def test_categories_and_gaps_carry_information(tmp_path, caplog):
     assert "1 value(s) of 'maker' are unseen" in caplog.text and "1 value(s) of 'load' are outside" in caplog.text
 
 
+def test_parity_and_a_column_that_spans_many_decades(tmp_path):
+    generator = np.random.default_rng(0)
+    bits = pd.DataFrame(generator.integers(2, size=(1000, 8))).add_prefix("b")
+    result = sheffer.train(bits.assign(y=bits.b0 ^ bits.b3 ^ bits.b4 ^ bits.b6), target="y", out=tmp_path)
+    assert result.report["score"]["fixed"] == 1
+    assert [port.name for port in result.design.inputs] == ["b0", "b3", "b4", "b6"]
+    dose = pd.DataFrame({"dose": np.exp(generator.normal(0, 4, 1000))})
+    assert sheffer.train(dose.assign(y=dose.dose > 0.01), target="y", out=tmp_path).report["score"]["fixed"] > 0.98
+
+
 def test_units_do_not_change_the_result(tmp_path):
     frame = rule_table()
     scaled = frame.assign(heat=frame.heat * 1e-6, load=frame.load * 1e6, idle=5.0)

@@ -50,18 +50,17 @@ def label_codes(table: Table, name: str, labels: Sequence[str]) -> tuple[Array, 
     return codes, (places >= 0) & np.isnan(codes)
 
 
-def real_rows(table: Table, columns: Sequence[Column]) -> tuple[Array, Array]:
-    """Those columns, found by name, with NaN for what is missing or an unseen label; and which are unseen.
+def real_values(table: Table, column: Column) -> tuple[Array, int]:
+    """The column of that name, with NaN for what is missing or an unseen label; and how many are unseen.
 
     An unseen label in a column that has no gaps becomes the first label, which is the most common one.
     """
-    rows = np.empty((len(table.frame), len(columns)), order="F")
-    unseen = np.zeros(rows.shape, bool, order="F")
-    for place, column in enumerate(columns):
-        name = table.find(column.name)
-        if column.labels is None:
-            rows[:, place] = table.numbers(name)
-        else:
-            rows[:, place], unseen[:, place] = label_codes(table, name, column.labels)
-            rows[unseen[:, place] & (not column.gaps), place] = 0
-    return rows, unseen
+    name = table.find(column.name)
+    if column.labels is None:
+        return table.numbers(name), 0
+    codes, unseen = label_codes(table, name, column.labels)
+    return codes if column.gaps else np.where(unseen, 0, codes), int(unseen.sum())
+
+
+def real_rows(table: Table, columns: Sequence[Column]) -> Array:
+    return np.array([real_values(table, column)[0] for column in columns]).T

@@ -19,7 +19,7 @@ MAX_CATEGORIES = 64
 _MOST_NUMBERED_CLASSES = 32
 _DRESSED_NUMBER = r"[-+($€£ ]*\d[\d.,]*\D{0,8}"  # with a unit, a currency, brackets or a sign at the end
 _MOST_DRESSED_LABELS = 12  # a few, such as 1st and 2nd, are categories
-_ID_NAME = r"(?i)^\(column |^unnamed|\b(id|row|index|no)\b"
+_ID_NAME = r"(?i)^\(column |^unnamed|\b(u?id|udi|idx|index|row|no|nr|number|serial|sample)\b|#"
 _TEST_SHARE = 0.2
 _VALIDATION_SHARE = 0.15
 
@@ -64,13 +64,10 @@ def split_table(
         raise InputError(f"The target {target!r} has one value in all the training rows; it needs more that differ.")
 
     left_out = {target, *map(table.find, ignore)}
-    names = [name for name in table.frame.columns if name not in left_out]
-    # A column that counts up may be a quantity's time axis. Beside others and a class, it only leaks the order.
-    features = [_feature(table, name, train, bool(goal.labels) and len(names) > 1, notes) for name in names]
-    columns = [column for column in features if column]
+    columns = _features(table, [name for name in table.frame.columns if name not in left_out], train, notes)
     if not columns:
         raise InputError(f"{table.source} has no column to learn {target!r} from. {' '.join(notes)}".strip())
-    x = real_rows(table, columns)[0]
+    x = real_rows(table, columns)
     test_rows = _test_rows(test, columns, goal, notes) if test else Rows(x[held_out], y[held_out])
     return (
         Dataset(tuple(columns), goal, Rows(x[train], y[train]), Rows(x[validation], y[validation])),
@@ -135,29 +132,38 @@ def _split(rows: Array, y: Array, target: Column, share: float, seed: int) -> tu
     return np.concatenate([kept, rows[alone]]), held
 
 
-def _feature(table: Table, name: str, train: Array, ids_likely: bool, notes: list[str]) -> Column | None:
-    """The column as a feature, or None if it cannot be one. Only its kind and its gaps come from all rows."""
-    if _holds_numbers(table, name):
-        values = table.numbers(name)
-        column = Column(name, gaps=bool(np.isnan(values).any()))
-        seen = values[train][~np.isnan(values[train])]
-        counting = bool((np.diff(values) == 1).all()) and (ids_likely or re.search(_ID_NAME, name.replace("_", " ")))
-        fault = "numbers the rows" if counting else "is constant" if len(np.unique(seen)) < 2 else None
-    else:
-        counts = labels_of(table, name, train)
-        labels = tuple(sorted(counts, key=lambda label: -counts[label]))
-        column = Column(name, labels, gaps=bool((table.texts(name)[0] < 0).any()))
-        many = len(labels) > min(MAX_CATEGORIES, len(train) / 2)
-        fault = f"holds {len(labels):,} different texts" if many else "is constant" if len(labels) < 2 else None
-    if fault:
-        notes.append(f"Left out column {name!r}, which {fault}.")
-    return None if fault else column
+def _features(table: Table, names: Sequence[str], train: Array, notes: list[str]) -> list[Column]:
+    """The columns that can be features. Only their kinds and their gaps come from all rows."""
+    columns = []
+    faults: dict[str, list[str]] = {}
+    for name in names:
+        if _holds_numbers(table, name):
+            values = table.numbers(name)
+            column = Column(name, gaps=bool(np.isnan(values).any()))
+            levels = len(np.unique(values[train][~np.isnan(values[train])]))
+            counting = bool((np.diff(values) == 1).all())
+            fault = "numbering the rows" if counting and re.search(_ID_NAME, name.replace("_", " ")) else None
+            if counting and not fault:
+                notes.append(f"{name!r} counts up from row to row. If it only numbers them, --ignore it.")
+        else:
+            counts = labels_of(table, name, train)
+            labels = tuple(sorted(counts, key=lambda label: -counts[label]))
+            column, levels = Column(name, labels, gaps=bool((table.texts(name)[0] < 0).any())), len(labels)
+            fault = "holding too many different texts" if levels > min(MAX_CATEGORIES, len(train) / 2) else None
+        if fault or levels < 2:
+            faults.setdefault(fault or "being constant", []).append(repr(name))
+        else:
+            columns.append(column)
+    for fault, dropped in faults.items():
+        listed = ", ".join(dropped[:8]) + ", ..." * (len(dropped) > 8)
+        notes.append(f"Left out {len(dropped)} column(s), for {fault}: {listed}.")
+    return columns
 
 
 def _test_rows(table: Table, columns: Sequence[Column], target: Column, notes: list[str]) -> Rows:
     name = table.find(target.name)
     table = _with_target(table, name, notes)
-    x = real_rows(table, columns)[0]
+    x = real_rows(table, columns)
     if target.labels is None:
         y = table.numbers(name)
     else:

@@ -4,13 +4,14 @@ import csv
 import gzip
 import io
 import re
+import warnings
 import zlib
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
@@ -30,11 +31,11 @@ def read_table(source: Any) -> Table:
     if not isinstance(source, str | Path):
         raise InputError(f"A table is the path of a CSV file or a pandas DataFrame, not a {type(source).__name__}.")
     try:
-        with (gzip.open if str(source).lower().endswith(".gz") else open)(source, "rt", encoding="utf-8-sig") as file:
-            text = file.read()
-        if "\0" in text:
+        with (gzip.open if str(source).lower().endswith(".gz") else open)(source, "rb") as file:
+            content = file.read()
+        if b"\0" in content:
             raise UnicodeError
-        return _parse_csv(text, str(source))
+        return _parse_csv(content, str(source))
     except UnicodeError as error:
         raise InputError(f"{source} is not UTF-8 text. Save it as CSV in UTF-8.") from error
     except (OSError, EOFError, zlib.error) as error:
@@ -75,50 +76,58 @@ def _layout(lines: list[str], separator: str) -> _Layout:
     return _Layout((splits and named, splits, count), separator, line, header)
 
 
-def _parse_csv(text: str, source: str) -> Table:
-    lines = list(islice(io.StringIO(text[: 1 << 24]), _HEAD_LINES))
+def _text(content: bytes, skipped_lines: int = 0) -> TextIO:
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig")
+    for _ in range(skipped_lines):
+        text.readline()
+    return text
+
+
+def _parse_csv(content: bytes, source: str) -> Table:
+    lines = list(islice(_text(content), _HEAD_LINES))
     layouts = [_layout(lines, separator) for separator in _SEPARATORS]
     # A file of one column has no separator, so its commas are decimal ones.
     layout = max(layouts) if max(layouts).fit[1] else layouts[0]
     if not layout.header:
         raise InputError(f"{source} is empty.")
     names = _distinct([cell or f"(column {place + 1})" for place, cell in enumerate(layout.header)], source)
-    body = text[sum(map(len, lines[: layout.header_line])) :]
-    decimal_comma = layout.separator != "," and re.search(_COMMA_THAT_CANNOT_GROUP, body[: 1 << 16])
+    sample = "".join(lines[layout.header_line :])
+    decimal_comma = layout.separator != "," and re.search(_COMMA_THAT_CANNOT_GROUP, sample)
 
-    def read(**options: Any) -> pd.DataFrame:
-        # A first row of gaps fixes the width. Its one spare cell lets rows end in a separator.
-        frame = pd.read_csv(
-            io.BytesIO(f"{layout.separator * len(names)}\n{body}".encode()),
-            sep=layout.separator,
-            header=None,
-            decimal="," if decimal_comma else ".",
-            na_values=MISSING,
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-            **options,
-        )
-        return frame.iloc[1:].set_axis(range(layout.header_line + 1, layout.header_line + len(frame)))
+    def read(dtype: dict[int, type] | None = None) -> pd.DataFrame:
+        # A column of mixed types is read again as text, and a long row shows in the one spare column.
+        with warnings.catch_warnings(action="ignore"):
+            frame = pd.read_csv(
+                _text(content, layout.header_line),
+                sep=layout.separator,
+                names=range(len(names) + 1),
+                index_col=False,
+                dtype=dtype,
+                decimal="," if decimal_comma else ".",
+                na_values=MISSING,
+                keep_default_na=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+            )
+        return frame.set_axis(range(layout.header_line + 1, layout.header_line + 1 + len(frame)))
 
     try:
         frame = read()
     except pd.errors.ParserError:
-        _filled_rows(body, layout, source)
+        _filled_rows(content, layout, source)
         raise
     last = max(place for place, cell in enumerate(layout.header) if cell)
     if frame[last].isna().any() or frame[len(names)].notna().any():
-        frame = frame[_filled_rows(body, layout, source)]
+        frame = frame[_filled_rows(content, layout, source)]
     kept = [place for place, cell in enumerate(layout.header) if cell or frame[place].notna().any()]
-    as_typed = cache(lambda name: read(dtype=str, usecols=[names.index(name)]).iloc[:, 0])
+    as_typed = cache(lambda name: read({names.index(name): str})[names.index(name)])
     return Table(frame[kept].set_axis([names[place] for place in kept], axis=1), source, "line", as_typed)
 
 
-def _filled_rows(body: str, layout: _Layout, source: str) -> list[bool]:
+def _filled_rows(content: bytes, layout: _Layout, source: str) -> list[bool]:
     """Which rows are not empty. pandas pads a short row with gaps, though its cells may have slipped, so look."""
     most, least = len(layout.header), max(place + 1 for place, cell in enumerate(layout.header) if cell)
-    reader = csv.reader(io.StringIO(body), delimiter=layout.separator, skipinitialspace=True)
+    reader = csv.reader(_text(content, layout.header_line), delimiter=layout.separator, skipinitialspace=True)
     filled = []
     for row in reader:
         filled.append(bool("".join(row).strip()))

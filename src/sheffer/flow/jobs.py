@@ -15,7 +15,6 @@ from sheffer.errors import CheckError, InputError
 from sheffer.formula.compiler import OUTPUT, compile_formula, ordered_ranges, uniform_rows
 from sheffer.formula.printing import expression_text, graph_text
 from sheffer.formula.syntax import parse
-from sheffer.formula.translate import translate
 from sheffer.project import DEFAULT_MAX_NRMSE, Project
 from sheffer.reporting import rules_of
 
@@ -50,10 +49,10 @@ def run_job(project: Project) -> list[Trained]:
     if project.formula is None:
         return _table_job(project)
     with threadpool_limits(1):  # so that the number of cores cannot change a sum's last digit
-        return [_formula_job(project)]
+        return _formula_job(project)
 
 
-def _formula_job(project: Project) -> Trained:
+def _formula_job(project: Project) -> list[Trained]:
     formula = parse(project.formula or "")
     ranges = ordered_ranges(formula, project.ranges)
     if unknown := set(project.ports) - {*ranges, OUTPUT}:
@@ -61,11 +60,16 @@ def _formula_job(project: Project) -> Trained:
     ports = {name: fixed.port(name) for name, fixed in project.ports.items()}
     output = None if OUTPUT in ranges else _output_port(ports.pop(OUTPUT, None))
     designing, testing = np.random.default_rng(project.seed).spawn(2)
-    design = compile_formula(formula, ranges, ports, output, project.max_nrmse or DEFAULT_MAX_NRMSE, designing)
+    target = project.max_nrmse or DEFAULT_MAX_NRMSE
+    designs = compile_formula(formula, ranges, ports, output, target, project.max_luts, designing)
     x = uniform_rows(ranges, min(_FORMULA_TEST_ROWS, 16_000_000 // len(ranges)), testing)
+    with np.errstate(all="ignore"):
+        y = formula.value(dict(zip(ranges, x.T, strict=True)))
+    x, y = x[np.isfinite(y)], y[np.isfinite(y)]  # as written, a term can overflow where the whole does not
+    if len(y) < 2:
+        raise InputError("A term of the formula is too large for a floating-point number all over its ranges.")
     facts = {"job": {"kind": "formula", "ranges": ranges}, "formula": expression_text(formula, ranges)}
-    y = translate(formula, ranges).evaluate(x)[:, 0]
-    return Trained(replace(design, name=project.name or "formula"), facts, tuple(ranges), x, y)
+    return [Trained(replace(design, name=project.name or "formula"), facts, tuple(ranges), x, y) for design in designs]
 
 
 def _output_port(port: Port | None) -> Port | None:

@@ -146,7 +146,8 @@ def check_clock(space: Workspace, options: Hardware) -> None:
     if options.clock_mhz is not None and timing["fmax_mhz"] < options.clock_mhz:
         raise CheckError(
             f"The clock of {options.clock_mhz:g} MHz was not met: the circuit reaches {timing['fmax_mhz']:.1f} MHz in "
-            f"{timing['latency_cycles']} stage(s). Lower --clock-mhz, or choose a faster --part."
+            f"{timing['latency_cycles']} stage(s). Lower --clock-mhz, choose a faster --part, or give the clock to "
+            "`build`, which adds stages for it."
         )
 
 

@@ -1,7 +1,6 @@
 """The steps, in order. Each either succeeds and writes its files, or leaves the folder as it was."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from sheffer.hdl import DEFAULT_CLOCK_MHZ
 from sheffer.parts import PARTS
 from sheffer.progress import step
 from sheffer.project import Hardware, Project, load_project
-from sheffer.sim import run_rtl
+from sheffer.sim import rtl_engine
 from sheffer.workspace import DESIGN, PORTS, REPORT, Workspace
 
 if TYPE_CHECKING:
@@ -164,5 +163,5 @@ def predict(out: Folder, rows: Any, *, engine: str = "integer") -> "pd.DataFrame
     space = Workspace(Path(out))
     design = space.design
     if engine == "rtl":
-        return predictions(design, rows, partial(run_rtl, *space.rtl()))
+        return predictions(design, rows, rtl_engine(*space.rtl()))
     return predictions(design, rows, design.circuit.evaluate if engine == "integer" else None)

@@ -57,10 +57,12 @@ def compile_formula(
     ports: Mapping[str, Port],
     output: Port | None,
     max_nrmse: float,
+    max_luts: int | None,
     random: np.random.Generator,
-) -> Design:
-    """A Design whose NRMSE, on inputs that are uniform over their ranges, is at most ``max_nrmse``.
+) -> list[Design]:
+    """Designs whose NRMSE, on inputs that are uniform over their ranges, is at most ``max_nrmse``.
 
+    The first is the best, and the others are ever smaller, to fall back on if it is over the budget.
     ``ports`` and ``output`` are the formats that the user fixed.
     """
     graphs = list(dict.fromkeys(translate(formula, ranges, multiply=multiply) for multiply in (False, True)))
@@ -88,7 +90,7 @@ def compile_formula(
         datapaths = [Datapath(graph, variables, *design_rows, output=output) for graph in graphs]
     except TooWideError as error:
         raise InputError(f"The formula cannot be built on these ranges: {error}.") from error
-    search = min((Search(datapath, OUTPUT, measure, max_nrmse * deviation) for datapath in datapaths), key=rank)
+    search = min((Search(path, OUTPUT, measure, max_nrmse * deviation, max_luts) for path in datapaths), key=rank)
     if search.best:
         search.refine(min(_REFINING_WORK // len(search.best.design.integer.cells), _MOST_REFINEMENTS))
     found = search.best
@@ -100,7 +102,7 @@ def compile_formula(
             else "Raise --max-nrmse, or narrow the ranges."
         )
         raise CheckError(f"The error target of {max_nrmse:g} cannot be met: {reached}. {remedy}")
-    return found.design.without_unused_inputs()
+    return [candidate.design.without_unused_inputs() for candidate in (found, *search.smaller_than(found))]
 
 
 def _variable(name: str, low: float, high: float, port: Port | None) -> Variable:

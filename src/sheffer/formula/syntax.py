@@ -1,8 +1,11 @@
-"""Reading a formula. The text is parsed, and never evaluated."""
+"""Reading a formula. The text is parsed, and never run as code."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from sheffer.errors import InputError
@@ -30,7 +33,8 @@ _PARSER = Lark(
 )
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e, "E": math.e}
-FUNCTIONS = ("sqrt", "exp", "log", "ln", "log2", "log10")
+FUNCTIONS = {"sqrt": np.sqrt, "exp": np.exp, "log": np.log, "ln": np.log, "log2": np.log2, "log10": np.log10}
+_OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,23 @@ class Expression:
         """The names that it uses, in order of first use."""
         own = [self.word] if self.kind == "name" else []
         return list(dict.fromkeys(own + [name for operand in self.operands for name in operand.names()]))
+
+    def value(self, variables: Mapping[str, Any]) -> Any:
+        """Its value, worked out as it is written: the truth that a circuit is scored against."""
+        operands = [operand.value(variables) for operand in self.operands]
+        match self.kind:
+            case "number":
+                return np.float64(self.word)
+            case "name":
+                return variables[self.word] if self.word in variables else CONSTANTS[self.word]
+            case "call":
+                return FUNCTIONS[self.word](operands[0])
+            case "power":
+                return np.power(operands[0], operands[1])
+        total = float(self.kind == "product")
+        for operator, operand in zip(self.word, operands, strict=True):
+            total = _OPERATORS[operator](total, operand)
+        return total
 
 
 def parse(text: str) -> Expression:

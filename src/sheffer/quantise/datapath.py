@@ -95,7 +95,10 @@ class Datapath:
                 return self._input(place, cell.port)
             case kinds.Fill():
                 wire = self._wire_of[cell.sources[0]]
-                wire.fill, wire.values = cell.value, self._values[place]
+                port = self.variables[wire.port].port
+                stand_in = cell.value if port is None or port.is_linear else port.encode(np.array(cell.value))
+                wire.fill = cell.value
+                wire.values = np.where(np.isnan(self._values[cell.sources[0]]), stand_in, wire.values)
                 return sources[0]
             case kinds.Table():
                 wire, last = self._wire_of[cell.sources[0]], len(cell.entries) - 1

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,18 +26,23 @@ class Candidate:
     error: float
     cost: Cost
     prices: dict[Part, Prices]
-
-    @property
-    def merit(self) -> float:
-        """Area times latency, with narrow ports to break ties. Lower is better."""
-        return (self.cost.luts + 0.01 * sum(port.bits for port in self.design.inputs)) * self.cost.delay_ns
+    merit: float
+    """Lower is better."""
 
 
 class Search:
     """Looks for the cheapest circuit whose ``measure``, a root mean squared error, is at most ``allowed``."""
 
-    def __init__(self, datapath: Datapath, name: str, measure: Callable[[Design], float], allowed: float) -> None:
+    def __init__(
+        self,
+        datapath: Datapath,
+        name: str,
+        measure: Callable[[Design], float],
+        allowed: float,
+        max_luts: int | None = None,
+    ) -> None:
         self._datapath, self._name, self._measure, self._allowed = datapath, name, measure, allowed
+        self._max_luts = max_luts or math.inf
         self._parts = parts_of(datapath)
         self._tried: dict[Design, Candidate] = {}
         self._settle(dict.fromkeys(self._parts, Prices(30 * len(self._parts) / allowed**2, 4.0)))
@@ -47,12 +52,20 @@ class Search:
         """The cheapest that meets the target or, if none does, the most accurate."""
         return min(self._tried.values(), key=lambda c: (max(c.error, self._allowed), c.merit), default=None)
 
+    def smaller_than(self, candidate: Candidate) -> list[Candidate]:
+        """A few that meet the target too, each clearly smaller than the one before."""
+        limit = 0.97 * candidate.cost.luts
+        fitting = [other for other in self._tried.values() if other.error <= self._allowed and other.cost.luts < limit]
+        following = min(fitting, key=lambda other: other.merit, default=None)
+        return [following, *self.smaller_than(following)] if following else []
+
     def refine(self, tries: int) -> None:
         """Use the slack that whole bits and whole levels of adders leave, by changing single prices."""
         present = self.best
         if present is None or present.error > self._allowed or not self._parts:
             return
         level = present.cost.luts * CARRY_NS / present.cost.delay_ns
+        level *= present.cost.luts <= self._max_luts  # over the budget, delay is worth nothing
         self._settle({p: Prices(old.error, level / max(len(p[0].terms), 1)) for p, old in present.prices.items()})
         present = self.best or present
         random = np.random.default_rng(0)
@@ -76,11 +89,15 @@ class Search:
         try:
             design = build_design(self._datapath, self._name, prices)
             if design not in self._tried:
-                error = self._measure(design)
-                self._tried[design] = Candidate(design, error if error >= 0 else math.inf, estimate(design), prices)
+                error, cost = self._measure(design), estimate(design)
+                # Area times latency, with narrow ports to break ties, and a steep charge for passing the budget.
+                merit = (cost.luts + 0.01 * sum(port.bits for port in design.inputs)) * cost.delay_ns
+                if cost.luts > self._max_luts:
+                    merit *= 2 * (cost.luts / self._max_luts) ** 4
+                self._tried[design] = Candidate(design, error if error >= 0 else math.inf, cost, prices, merit)
         except TooWideError:
             return None
-        return Candidate(design, self._tried[design].error, self._tried[design].cost, prices)
+        return replace(self._tried[design], prices=prices)
 
     def _settle(self, prices: dict[Part, Prices]) -> None:
         """Scale all prices of error together. Error falls about as their square root: bracket, then bisect."""

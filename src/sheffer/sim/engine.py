@@ -4,7 +4,7 @@ import ctypes
 import hashlib
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -36,21 +36,22 @@ _FLAGS = (
 )
 
 
-def run_rtl(verilog: str, ports: Mapping[str, Any], codes: Array) -> Array:
-    """The output codes and `saturated` that the Verilog gives, for each row of input codes."""
-    library = ctypes.CDLL(str(_compiled(verilog, ports)))
-    library.run.restype = ctypes.c_int64
-    inputs = np.asfortranarray(codes, np.int64)
-    results = np.zeros((len(codes), len(ports["outputs"]) + 1), np.int64, order="F")
-    done = library.run(
-        ctypes.c_void_p(inputs.ctypes.data), ctypes.c_void_p(results.ctypes.data), ctypes.c_int64(len(codes))
-    )
-    if done != len(codes):
-        raise CheckError(f"The RTL answered {done} of {len(codes)} rows.")
-    for column, port in enumerate(ports["outputs"]):
-        if port["signed"]:
-            results[:, column] -= results[:, column] >> (port["bits"] - 1) << port["bits"]
-    return results
+def rtl_engine(verilog: str, ports: Mapping[str, Any]) -> Callable[[Array], Array]:
+    """A function from rows of input codes to the output codes and `saturated` that the Verilog gives."""
+    stream = ctypes.CDLL(str(_compiled(verilog, ports))).run
+    stream.argtypes, stream.restype = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64], ctypes.c_int64
+
+    def run_rows(codes: Array) -> Array:
+        inputs = np.asfortranarray(codes, np.int64)
+        results = np.zeros((len(codes), len(ports["outputs"]) + 1), np.int64, order="F")
+        if (done := stream(inputs.ctypes.data, results.ctypes.data, len(codes))) != len(codes):
+            raise CheckError(f"The RTL answered {done} of {len(codes)} rows.")
+        for column, port in enumerate(ports["outputs"]):
+            if port["signed"]:
+                results[:, column] -= results[:, column] >> (port["bits"] - 1) << port["bits"]
+        return results
+
+    return run_rows
 
 
 def _compiled(verilog: str, ports: Mapping[str, Any]) -> Path:

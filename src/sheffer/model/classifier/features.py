@@ -17,7 +17,7 @@ from sheffer.model.predicates import Feature
 
 _TAIL = 0.002  # the share of rows that a port's span may leave out at each end
 _USUAL_BITS = 7
-_MOST_BITS = 20
+_MOST_BITS = 30
 
 
 def port_for(column: Column, values: Array) -> Port:

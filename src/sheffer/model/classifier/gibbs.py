@@ -21,7 +21,7 @@ REACH = 160  # margins are clipped to this, either side of zero
 VOTES = (1, 2, 4)
 # A gate is its truth table, with bit a + 2b for inputs a and b. These ten depend on both.
 GATES = (0b1000, 0b0100, 0b0010, 0b0001, 0b1110, 0b1101, 0b1011, 0b0111, 0b0110, 0b1001)
-_AND = 0b1000
+_AND, _XOR = 0b1000, 0b0110
 _MOST = 4  # the largest vote, and the furthest that one step moves the bias
 _OFFSETS = 3 * _MOST + 1
 _PAD = 3 * _MOST * FINE
@@ -313,6 +313,26 @@ def _draw_gates(
 
 
 @njit(cache=True, nogil=True)
+def _conceive(features: Features, forest: Forest, tree: int, random: np.random.Generator) -> int:
+    """Start a tree in a free place, and return how far to lower the bias to make room for its vote."""
+    gates, kind = forest.gates[tree], int(random.random() * 3)
+    forest.threshold[tree] = 0
+    if kind < 2:
+        # A constant, true or false, that each predicate can change.
+        forest.vote[tree] = VOTES[int(random.random() * 2)]
+        gates[0], gates[1], gates[2] = _AND, _AND, 15 - _AND if kind else _AND
+        return 0 if kind else forest.vote[tree]
+    # No part of a parity shows by itself, so guess all of its predicates but one.
+    gates[:], forest.vote[tree] = _XOR, 2
+    for slot in range(1, 2 + int(random.random() * 3)):
+        feature = int(random.random() ** 2 * len(features.bins))  # leans to the plain columns, which come first
+        threshold = max(features.values[feature, int(random.random() * features.values.shape[1])], 1)
+        forest.feature[tree, slot], forest.threshold[tree, slot] = feature, threshold
+        _count_use(features, feature, threshold, 1)
+    return 1
+
+
+@njit(cache=True, nogil=True)
 def _visit(
     features: Features,
     forest: Forest,
@@ -325,14 +345,10 @@ def _visit(
     margins, weights, targets, losses = goal
     gates, owner = forest.gates[tree], forest.owner[tree]
     newborn = forest.vote[tree] == 0
-    if newborn:
-        # A constant tree that each predicate can change, and that the bias makes up for.
-        forest.threshold[tree] = 0
-        forest.vote[tree] = VOTES[int(random.random() * 2)]
-        gates[0], gates[1], gates[2] = _AND, _AND, _AND if random.random() < 0.5 else 15 - _AND
-        forest.bias[owner] -= forest.vote[tree] if gates[2] == _AND else 0
+    lowered = _conceive(features, forest, tree, random) if newborn else 0
+    forest.bias[owner] -= lowered
     _read_pattern(features, forest, tree, scratch.pattern)
-    _add_votes(margins, scratch.pattern, gates, -FINE * forest.vote[tree], 0)
+    _add_votes(margins, scratch.pattern, gates, 0 if newborn else -FINE * forest.vote[tree], -FINE * lowered)
 
     step = FINE * forest.vote[tree]
     rises = losses[:, step:] - losses[:, :-step]

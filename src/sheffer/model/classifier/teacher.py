@@ -16,6 +16,7 @@ from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Dataset
 
 _FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS = 6000, 40_000, 100_000
+_MOST_CELLS = 20_000_000  # a wide table gets fewer made-up rows
 _NEIGHBOURS = 10
 _SHARPNESS = 4  # a power on the probabilities, so that the circuit spends its LUTs on the boundary
 
@@ -31,7 +32,7 @@ def lessons(data: Dataset, random: np.random.Generator) -> tuple[Array, Array]:
     blend = blends[np.log(blends @ opinions + 1e-3).mean(axis=1).argmax()]
 
     real = np.sort(random.permutation(len(x))[:_MOST_ROWS])
-    count = min(max(3 * len(x), _FEWEST_ROWS), _USUAL_ROWS) - len(real)
+    count = min(max(3 * len(x), _FEWEST_ROWS), _USUAL_ROWS, _MOST_CELLS // x.shape[1]) - len(real)
     rows = np.concatenate([data.train.x[real], _made_up_rows(data, x, count, random)])
     prepared = prepare(rows)
     sharpened = (

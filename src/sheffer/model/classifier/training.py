@@ -105,10 +105,10 @@ class _Trainer:
 
     def _anneal(self, budgets: Sequence[float], work: float, most_sweeps: int, heat: float) -> None:
         """Anneal at each budget side by side, from the best of the nearest finished forests."""
-        best = (
-            f"; validation accuracy so far {1 - min(p.errors.mean() for p in self.points):.1%}" if self.points else ""
-        )
-        working(f"train: searching at {' and '.join(f'{b:.0f}' for b in budgets)} LUTs{best}")
+        aside = " (the first search on a machine compiles its loops, which takes half a minute)"
+        if self.points:
+            aside = f"; validation accuracy so far {1 - min(point.errors.mean() for point in self.points):.1%}"
+        working(f"train: searching at {' and '.join(f'{budget:.0f}' for budget in budgets)} LUTs{aside}")
         scored = len(self.lessons.targets)
         rows = len(self.lessons.codes) * (0.2 + 0.8 / scored) + 2000
         sweeps = int(np.clip(work / (rows * (max(budgets) + 30 * scored)), 30, most_sweeps))

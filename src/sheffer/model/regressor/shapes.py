@@ -41,7 +41,8 @@ def search(
 ) -> list[Net]:
     """Nets of every size, each the most accurate found at that size, fitted to the rows.
 
-    Leaf k is a function of column ``columns[k]``. With ``positive``, nets that end in an exp are tried too. Rows are expected in random order.
+    Leaf k is a function of column ``columns[k]``. With ``positive``, nets that end in an exp are tried too.
+    Rows are expected in random order.
     """
     few = leaves[:, :_SEARCH_ROWS], y[:_SEARCH_ROWS]
     found: list[Net] = []

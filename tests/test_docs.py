@@ -1,0 +1,22 @@
+import re
+from pathlib import Path
+
+import sheffer
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def example(page, language):
+    return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[1]
+
+
+def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(example("usage.md", "python"), {})
+    assert "start at" in capsys.readouterr().out
+
+
+def test_the_project_file_example_trains(tmp_path):
+    (tmp_path / "project.yaml").write_text(example("ports.md", "yaml"))
+    design = sheffer.train(tmp_path / "project.yaml", out=tmp_path / "out").design
+    assert [port.bits for port in design.inputs + design.outputs] == [12, 12, 16]
