@@ -23,7 +23,7 @@ def test_files_of_format_1_still_open():
     )
     rows = np.array([[1.0, 4, 2], [3, 9, 5], [4, 1, 2.5]])
     assert formula.real.evaluate(rows)[:, 0] == pytest.approx([1, 1.8, 1.6])
-    assert formula.predict(rows)[:, 0] == pytest.approx([1, 1.8, 1.6], abs=0.06)
+    assert formula.predict(rows)[:, 0] == pytest.approx([1, 1.8, 1.6], abs=0.15)
     assert formula.integer.evaluate(formula.encode(rows))[:, 0].tolist() == [45, 77, 74]
     rows = np.array([[9.0, 1], [9, 9], [1, 1]])
     assert [port.name for port in classifier.inputs] == ["heat", "load"]

@@ -7,6 +7,7 @@ from support import builder_for, by_hand, design_of, in_verilator, plain_port, r
 
 from sheffer.cells import Port, kinds
 from sheffer.hdl import Pipeline, to_verilog
+from sheffer.hdl.schedule import schedule
 from sheffer.quantise import eml_cell
 
 
@@ -46,9 +47,9 @@ def test_a_large_random_design_in_verilator(period_ns):
 
 def test_a_shorter_period_takes_more_stages():
     design = random_design(1)
-    cores = [Pipeline(design, period_ns=period) for period in (1000, 10, 4)]
-    assert 1 == cores[0].latency < cores[1].latency < cores[2].latency
-    assert cores[1].schedule.period_ns <= 10 and cores[2].schedule.period_ns <= 4
+    plans = [schedule(design, period) for period in (1000, 10, 4)]
+    assert 1 == plans[0].latency < plans[1].latency < plans[2].latency
+    assert plans[1].period_ns <= 10 and plans[2].period_ns <= 4
 
 
 def test_one_rounding_rule_and_negation_of_the_most_negative_code():
@@ -66,10 +67,10 @@ def test_one_rounding_rule_and_negation_of_the_most_negative_code():
 @pytest.mark.parametrize("period_ns", [2.5, 1000])
 def test_no_term_or_class_is_dropped_and_the_lowest_index_wins_ties(period_ns):
     ports = [plain_port(f"s{k}", 2, signed=True) for k in range(26)]
-    builder, scores = builder_for(ports)
-    bits = [builder.compare(score, 0) for score in scores]
-    outputs = [builder.sum((term, 1) for term in terms[:count]) for terms in (scores, bits) for count in (1, 3, 5)]
-    outputs += [builder.add(kinds.Argmax(tuple(scores[:count]))) for count in (1, 2, 3, 26)]
+    builder, splans = builder_for(ports)
+    bits = [builder.compare(score, 0) for score in splans]
+    outputs = [builder.sum((term, 1) for term in terms[:count]) for terms in (splans, bits) for count in (1, 3, 5)]
+    outputs += [builder.add(kinds.Argmax(tuple(splans[:count]))) for count in (1, 2, 3, 26)]
     design = design_of(builder, ports, outputs)
     ties = [[int(k in pair) for k in range(26)] for pair in itertools.combinations_with_replacement(range(26), 2)]
     rows = ties + [[level] * 26 for level in (-2, 0, 1)] + random_codes(ports, 200).tolist()

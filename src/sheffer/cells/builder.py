@@ -107,7 +107,7 @@ class Builder:
         """Where each cell that those outputs need will be in the finished graph."""
         return {old: new for new, old in enumerate(sorted(Graph(tuple(self.cells), ()).ancestors(outputs)))}
 
-    def attribute(self, origins: Mapping[int, int | None]) -> None:
+    def attribute(self, origins: Mapping[int, int]) -> None:
         """Set those cells' origins. Any other cell takes that of the next one that has one."""
         origin = None
         for place in reversed(range(len(self.cells))):

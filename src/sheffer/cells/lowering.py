@@ -42,7 +42,10 @@ def _to_sums(graph: Graph, code_ranges: CodeRanges) -> Graph:
         if isinstance(cell, Mul):
             return _within(builder, _partial_products(builder, *cell.sources), *ranges[place])
         if isinstance(cell, Argmax):
-            return _tournament(builder, [(score, builder.const(k)) for k, score in enumerate(cell.sources)])[1]
+            # Scores that start at zero need no sign, and counters take a positive constant for nothing.
+            least = min(builder.ranges[score][0] for score in cell.sources)
+            scores = [builder.sum([(score, 1)], -least) for score in cell.sources]
+            return _tournament(builder, [(score, builder.const(k)) for k, score in enumerate(scores)])[1]
         if isinstance(cell, Clamp):
             return _within(builder, _clamped(builder, cell), *ranges[place])
         return None
@@ -121,12 +124,13 @@ class _Adders:
         if not isinstance(cell, Sum):
             return None
         terms = [(source, int(weight)) for source, weight in zip(cell.sources, cell.weights, strict=True)]
-        if len(terms) > 1 and all(self.builder.ranges[source] == (0, 1) for source in cell.sources):
+        wiring = is_wiring(cell, self.builder.ranges)
+        if not wiring and all(self.builder.ranges[source] == (0, 1) for source in cell.sources):
             if place not in self.sole_compares:
                 return _within(self.builder, self._count(terms, int(cell.bias)), *self.ranges[place])
             self.answered.add(place)
             return self._count_reaches(terms, int(self.sole_compares[place].threshold - cell.bias))
-        if is_wiring(cell, self.builder.ranges):
+        if wiring:
             return None
         private = [new for old, new in zip(old_sources, cell.sources, strict=True) if self.readers[old] == 1]
         total = self._add(*self._bias_into_table(terms, int(cell.bias), private))

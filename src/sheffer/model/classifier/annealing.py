@@ -11,6 +11,7 @@ from sheffer.cells.kinds import Array
 from sheffer.model.classifier import gibbs
 from sheffer.model.classifier.features import Candidate, Pairs
 from sheffer.model.classifier.gibbs import BINS, FINE, Features, Forest, Goal, Settings
+from sheffer.model.classifier.pruning import prune
 
 _SPARE_PAIRS = 24  # on offer at any time, beside those in use
 _FRESH_PAIRS = 6  # replaced after each sweep
@@ -64,6 +65,13 @@ def anneal(lessons: Lessons, start: State, budget: float, sweeps: int, heat: flo
         excess = np.clip(np.log(max(luts, 1) / budget) + (0.1 if sweep >= sweeps else 0.005), -0.7, 0.7)
         chain.price = max(chain.price * np.exp(0.4 * excess), 0.02)
     return best or replace(start, forest=start.forest._replace(vote=start.forest.vote * 0), luts=0)
+
+
+def pruned(lessons: Lessons, state: State) -> State:
+    """The forest without the parts that do not improve its answers."""
+    chain = _Chain(lessons, state, max(state.luts, 1), np.random.default_rng(0))
+    prune(chain.features, chain.forest, lessons.targets)
+    return replace(state, forest=chain.forest, luts=gibbs.recount(chain.features, chain.forest, LUTS_PER_VOTE))
 
 
 class _Chain:

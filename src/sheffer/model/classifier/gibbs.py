@@ -76,6 +76,12 @@ def _truth(left: int, right: int, top: int) -> int:
     return table
 
 
+@njit(cache=True, inline="always")
+def inverted(gate: int, which: int) -> int:
+    """The gate with its first or second input inverted."""
+    return (gate >> 2 | gate << 2) & 15 if which else (gate >> 1 & 5) | (gate & 5) << 1
+
+
 @njit(cache=True, nogil=True)
 def _draw(energies: Array, temperature: float, random: np.random.Generator) -> int:
     best = energies.min()
@@ -117,14 +123,14 @@ def _set_pattern_bit(pattern: Array, values: Array, threshold: int, slot: int) -
 
 
 @njit(cache=True, nogil=True)
-def _read_pattern(features: Features, forest: Forest, tree: int, pattern: Array) -> None:
+def read_pattern(features: Features, forest: Forest, tree: int, pattern: Array) -> None:
     for slot in range(4):
         _set_pattern_bit(pattern, features.values[forest.feature[tree, slot]], forest.threshold[tree, slot], slot)
     pattern &= np.uint8(15)
 
 
 @njit(cache=True, nogil=True)
-def _add_votes(totals: Array, pattern: Array, gates: Array, vote: int, bias: int) -> None:
+def add_votes(totals: Array, pattern: Array, gates: Array, vote: int, bias: int) -> None:
     truth, on, off = np.int32(_truth(gates[0], gates[1], gates[2])), np.int32(vote + bias), np.int32(bias)
     for row in range(len(totals)):
         totals[row] += on if truth >> np.int32(pattern[row]) & np.int32(1) else off
@@ -136,8 +142,8 @@ def scores_of(features: Features, forest: Forest, owner: int) -> Array:
     scores = np.full(features.values.shape[1], forest.bias[owner], np.int32)
     pattern = np.zeros(features.values.shape[1], np.uint8)
     for tree in np.flatnonzero((forest.vote > 0) & (forest.owner == owner)):
-        _read_pattern(features, forest, tree, pattern)
-        _add_votes(scores, pattern, forest.gates[tree], forest.vote[tree], 0)
+        read_pattern(features, forest, tree, pattern)
+        add_votes(scores, pattern, forest.gates[tree], forest.vote[tree], 0)
     return scores
 
 
@@ -233,8 +239,7 @@ def _draw_predicate(
     forest.feature[tree, slot], forest.threshold[tree, slot] = feature, threshold
     _count_use(features, feature, threshold, 1)
     if choice % 2:
-        gate = gates[slot // 2]
-        gates[slot // 2] = (gate >> 2 | gate << 2) & 15 if slot % 2 else (gate >> 1 & 5) | (gate & 5) << 1
+        gates[slot // 2] = inverted(gates[slot // 2], slot % 2)
     if (feature, threshold) != (old_feature, old_threshold):
         _set_pattern_bit(pattern, features.values[feature], threshold, slot)
 
@@ -347,8 +352,8 @@ def _visit(
     newborn = forest.vote[tree] == 0
     lowered = _conceive(features, forest, tree, random) if newborn else 0
     forest.bias[owner] -= lowered
-    _read_pattern(features, forest, tree, scratch.pattern)
-    _add_votes(margins, scratch.pattern, gates, 0 if newborn else -FINE * forest.vote[tree], -FINE * lowered)
+    read_pattern(features, forest, tree, scratch.pattern)
+    add_votes(margins, scratch.pattern, gates, 0 if newborn else -FINE * forest.vote[tree], -FINE * lowered)
 
     step = FINE * forest.vote[tree]
     rises = losses[:, step:] - losses[:, :-step]
@@ -361,7 +366,7 @@ def _visit(
         _draw_predicate(features, forest, tree, slot, offer, scratch, random)
     shift = _draw_gates(features, forest, tree, goal, settings, scratch, random)
     forest.bias[owner] += shift
-    _add_votes(margins, scratch.pattern, gates, FINE * forest.vote[tree], FINE * shift)
+    add_votes(margins, scratch.pattern, gates, FINE * forest.vote[tree], FINE * shift)
 
 
 @njit(cache=True, nogil=True)

@@ -63,6 +63,8 @@ class PredicateNetwork(nn.Module):
 
         truths = []
         for feature, threshold in zip(self.thresholds.features, self.thresholds.thresholds().tolist(), strict=True):
+            for port in feature.ports:
+                both(real.input(port), integer.input(port))
             exact = _integer_predicate(integer, feature, threshold, self.inputs)
             constant = integer.constant_value(exact)
             truths.append(
@@ -91,7 +93,7 @@ class PredicateNetwork(nn.Module):
             )
         winner = both(real.add(Argmax(tuple(s[0] for s in scores))), integer.add(Argmax(tuple(s[1] for s in scores))))
         places = real.final_places([winner[0]])
-        integer.attribute({cell: places.get(twin) for cell, twin in twins.items()})
+        integer.attribute({cell: places[twin] for cell, twin in twins.items() if twin in places})
         graph, inputs = narrow_inputs(integer.graph([winner[1]]), self.inputs, fixed)
         return Design(inputs=tuple(inputs), outputs=(self.output,), real=real.graph([winner[0]]), integer=graph)
 

@@ -13,7 +13,7 @@ from sheffer.cells import Port
 from sheffer.cells.estimate import estimate
 from sheffer.data.dataset import Dataset
 from sheffer.errors import CheckError
-from sheffer.model.classifier.annealing import Lessons, State, anneal
+from sheffer.model.classifier.annealing import Lessons, State, anneal, pruned
 from sheffer.model.classifier.descent import descend, network_of
 from sheffer.model.classifier.features import Pairs, port_for, single_candidates
 from sheffer.model.classifier.teacher import lessons as teacher_lessons
@@ -22,7 +22,7 @@ from sheffer.progress import working
 
 _RUNG = 1.6  # the ratio of neighbouring budgets
 _MOST_LUTS = 6000  # where the ladder ends when there is no budget
-_LUTS_PER_CLASS = 18  # its share of the argmax
+_LUTS_PER_CLASS = 11  # its share of the argmax
 # Effort is counted in LUTs times rows times sweeps, and never in seconds, so that a seed fixes the result.
 _LADDER_WORK, _POLISH_WORK = 2.5e9, 2e10
 
@@ -128,7 +128,7 @@ class _Trainer:
         return nearest.state if nearest else self.start
 
     def _rung(self, state: State, budget: float) -> _Rung:
-        network = network_of(state, self.inputs, self.output)
+        network = network_of(pruned(self.lessons, state), self.inputs, self.output)
         design, rows = network.design(self.fixed), self.data.validation
         with torch.no_grad():
             scores = torch.cat([network(part) for part in torch.from_numpy(rows.x).split(2048)])
