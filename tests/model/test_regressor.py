@@ -84,6 +84,12 @@ def test_an_error_target_below_the_noise_fails(tmp_path):
         sheffer.train(measurements(lambda a, b: a + b, noise=0.3, rows=100), target="y", max_nrmse=0.01, out=tmp_path)
 
 
+def test_bends_of_single_columns_cost_few_luts(tmp_path):
+    frame = measurements(lambda a, b: np.sin(3 * a) + np.abs(b - 3), noise=0.05, rows=800)
+    report = sheffer.train(frame, target="y", max_luts=200, out=tmp_path).report
+    assert report["score"]["r2"] > 0.99 and report["estimate"]["lut4"] <= 200
+
+
 def test_the_jacobian_matches_finite_differences():
     generator = np.random.default_rng(0)
     leaves = generator.normal(size=(3, 20))

@@ -24,6 +24,7 @@ from sheffer.quantise.fixed import (
 from sheffer.quantise.terms import Term
 
 _OPEN_BITS = 40  # a port starts this wide, and keeps the bits that something reads
+_MOST_BITS = 48  # of a wire that tables read, whose codes must be exact as floats
 
 Part = tuple[Wire, Wire]
 """A wire, and one wire that it reads: the unit in which error is traded for LUTs."""
@@ -72,7 +73,8 @@ class _Circuit:
         for wire in datapath.wires:
             self.builder.origin = wire.origin
             build = {"input": self._input, "sum": self._sum, "product": self._product}[wire.kind]
-            self.values[wire] = self._confined(wire, build(wire))
+            value = self._confined(wire, build(wire))
+            self.values[wire] = truncated(self.builder, value, width(*self.builder.ranges[value.place]) - _MOST_BITS)
 
     def design(self, name: str) -> Design:
         builder, result, port = self.builder, self.values[self.datapath.output], self.datapath.output_port

@@ -76,11 +76,11 @@ def random_net(shape: Shape, leaves: Array, from_leaves: Array, y: Array, random
         for cell in layer:
             net.mask[cell, :first] = [True, *from_leaves[cell]]
             net.mask[cell, first + np.array(earlier, int)] = True
+            if cell == count - 1:
+                _fit_output(net, leaves, y)
+                break
             with np.errstate(all="ignore"):
                 values = np.nan_to_num(net.trace(leaves)[0][net.mask[cell]], posinf=0, neginf=0)
-            if cell == count - 1:
-                net.weights[cell, net.mask[cell]] = np.linalg.lstsq(values.T, np.log(y) if exps else y, rcond=1e-4)[0]
-                break
             weights = random.normal(size=len(values))
             weights *= random.uniform(0.1, 0.8) / (np.std(weights @ values) + 1e-9)
             total = weights @ values
@@ -88,6 +88,28 @@ def random_net(shape: Shape, leaves: Array, from_leaves: Array, y: Array, random
             net.weights[cell, net.mask[cell]] = weights
         cell, earlier = layer.stop, layer
     return net
+
+
+def stepped_net(last: tuple[int, int], leaves: Array, directions: Array, places: Array, y: Array) -> Net:
+    """A start made of smooth steps, ``exp(-exp(u))``, which are bounded and so need no wide wires.
+
+    Step k rises along row k of ``directions`` over the leaves, at that quantile ``places[k]`` of the rows.
+    """
+    count, first = len(directions), 1 + len(leaves)
+    weights, cells = np.zeros((2 * count + 1, first + 2 * count + 1)), np.arange(count)
+    weights[:count, 1:first] = directions
+    weights[:count, 0] = [-np.quantile(along, place) for along, place in zip(directions @ leaves, places, strict=True)]
+    weights[count + cells, first + cells] = -1
+    net = Net(((count, 0), (count, 0), last), weights, weights != 0)
+    net.mask[:, 0] = net.mask[-1, :first] = net.mask[-1, first + count : -1] = True
+    _fit_output(net, leaves, y)
+    return net
+
+
+def _fit_output(net: Net, leaves: Array, y: Array) -> None:
+    with np.errstate(all="ignore"):
+        values = np.nan_to_num(net.trace(leaves)[0][net.mask[-1]], posinf=0, neginf=0)
+    net.weights[-1, net.mask[-1]] = np.linalg.lstsq(values.T, np.log(y) if net.shape[-1][0] else y, rcond=1e-3)[0]
 
 
 def fit(net: Net, leaves: Array, y: Array, steps: int) -> Net:

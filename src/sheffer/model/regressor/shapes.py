@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from sheffer.cells.kinds import Array
-from sheffer.model.regressor.fitting import Net, Shape, fit, pruned, random_net
+from sheffer.model.regressor.fitting import Net, Shape, fit, pruned, random_net, stepped_net
 from sheffer.progress import working
 
 MAX_LEAVES = 40
 _SEARCH_ROWS = 1500
 _FITTING_ROWS = 8000
 _RESTARTS = 3
-_MOST_BENDS = 40
+_MOST_STEPS = 32
+_STEPS = ((1, 0), (2, 0), (4, 0), (7, 0), (0, 2), (0, 4), (2, 2), (5, 2), (1, 6))  # for each column, and across them
 _EXACT = 1e-14  # mean squared error, of a target whose variance is about 1
 
 # Monomials and their sums, then the ln of sums, then an exp of those.
@@ -46,9 +47,8 @@ def search(
     """
     few = leaves[:, :_SEARCH_ROWS], y[:_SEARCH_ROWS]
     found: list[Net] = []
-    for shape, reads in _plans(columns, is_log, positive):
+    for starts in _starts(*few, columns, is_log, positive, random):
         working(f"train: fitting shapes; {len(found)} so far")
-        starts = [random_net(shape, few[0], reads, few[1], random) for _ in range(_RESTARTS if len(shape) > 1 else 1)]
         if 3 * starts[0].mask.sum() > len(few[1]) and found:
             continue
         leader = min((fit(start, *few, 20) for start in starts), key=lambda net: net.error)
@@ -68,22 +68,26 @@ def search(
     return _front(chains, columns)
 
 
-def _plans(columns: Array, is_log: Array, positive: bool) -> Iterator[tuple[Shape, Array]]:
-    """Shapes, each with the leaves that each of its cells reads."""
-    everything, endings = np.ones_like(is_log), [(0, 0), (1, 0)] if positive else [(0, 0)]
-    for hidden in _HIDDEN:
-        for last in endings:
-            shape = (*hidden, last)
-            cells = [(depth, k < exps) for depth, (exps, lns) in enumerate(shape) for k in range(max(exps + lns, 1))]
-            if is_log.any():
-                yield shape, np.array([is_log if is_exp else ~is_log & (depth == 0) for depth, is_exp in cells])
-            yield shape, np.array([everything] * len(cells))
-    # Cells that read one column cost no more than that column's table. A few others can join columns.
-    alone = [columns == column for column in np.unique(columns)]
-    for bends, joins in ((1, 0), (2, 0), (3, 0), (2, 1), (2, 2), (2, 4)):
-        if 0 < bends * len(alone) <= _MOST_BENDS:
-            for last in endings:
-                yield ((bends * len(alone) + joins, 0), last), np.array(alone * bends + [everything] * (joins + 1))
+def _starts(
+    leaves: Array, y: Array, columns: Array, is_log: Array, positive: bool, random: np.random.Generator
+) -> Iterator[list[Net]]:
+    """For each shape and choice of leaves, the nets to start from."""
+    endings = [(0, 0), (1, 0)] if positive else [(0, 0)]
+    for shape in ((*hidden, last) for hidden in _HIDDEN for last in endings):
+        cells = [(depth, k < exps) for depth, (exps, lns) in enumerate(shape) for k in range(max(exps + lns, 1))]
+        powers = np.array([is_log if is_exp else ~is_log & (depth == 0) for depth, is_exp in cells])
+        for reads in [powers] * bool(is_log.any()) + [np.ones_like(powers)]:
+            yield [random_net(shape, leaves, reads, y, random) for _ in range(_RESTARTS if len(shape) > 1 else 1)]
+    # Steps that read one column cost no more than that column's table. A few more steps can join columns.
+    firsts = np.unique(columns, return_index=True)[1]
+    own = np.eye(len(leaves))[[leaf for leaf in firsts if len(np.unique(leaves[leaf])) > 2]]
+    for steps, joins in _STEPS:
+        steps = min(steps, _MOST_STEPS // max(len(own), 1))
+        places = np.append(np.tile(np.arange(steps) + 0.5, len(own)) / max(steps, 1), random.uniform(0.2, 0.8, joins))
+        for last in endings if len(places) else ():
+            mixes = random.normal(size=(2 if joins else 1, joins, len(leaves))) * ~is_log / np.sqrt(len(firsts))
+            alone = np.repeat(own, steps, axis=0) * (1 + steps / 2)
+            yield [stepped_net(last, leaves, np.vstack([alone, mix]), places, y) for mix in mixes]
 
 
 def _defined(net: Net, leaves: Array) -> Net:

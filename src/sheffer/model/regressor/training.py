@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from sheffer.cells import Design, Graph, Port
+from sheffer.cells import Port
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Dataset, Rows
@@ -16,32 +15,12 @@ from sheffer.errors import CheckError
 from sheffer.model.eml import EmlLayer, EmlNetwork, Leaf, leaf_graph
 from sheffer.model.front import Point, as_good, ranked
 from sheffer.model.regressor.fitting import Net
+from sheffer.model.regressor.quantising import QUANTISING_ROWS, Quantiser, quantised, tuned
 from sheffer.model.regressor.shapes import MAX_LEAVES, search
 from sheffer.progress import working
-from sheffer.quantise import Candidate, Datapath, Search, Variable, build_design, parts_of
-from sheffer.quantise.fixed import Prices
+from sheffer.quantise import Variable
 
-_QUANTISING_ROWS = 8000
 _FINEST_NRMSE = 1e-3  # where an exact law stops gaining bits, unless the user asks for more
-_TUNING_STEPS = 25
-
-
-@dataclass(frozen=True)
-class _Quantiser:
-    """Makes the circuit of a real graph, for a network whose weights are still moving."""
-
-    variables: list[Variable]
-    rows: Array
-    name: str
-    output: Port | None
-    prices: tuple[Prices, ...] = ()
-
-    def datapath(self, graph: Graph) -> Datapath:
-        return Datapath(graph, self.variables, self.rows, observed=True, output=self.output)
-
-    def __call__(self, graph: Graph) -> Design:
-        datapath = self.datapath(graph)
-        return build_design(datapath, self.name, dict(zip(parts_of(datapath), self.prices, strict=True)))
 
 
 def error_ceiling(data: Dataset, max_nrmse: float | None) -> float | None:
@@ -59,7 +38,7 @@ def train_regressor(
     """Regressors of many sizes. ``fixed`` holds the ports that the user fixed, by name."""
     order = random.permutation(len(data.train))
     train, checks = Rows(data.train.x[order], data.train.y[order]), data.validation
-    networks = _real_networks(data, train, random)
+    networks, sizes = _real_networks(data, train, random)
     errors = [_squared_errors(network.graph().evaluate(checks.x)[:, 0], checks.y, train.y) for network in networks]
     means = np.array([error.mean() for error in errors])
     improving = np.flatnonzero(means <= np.minimum.accumulate(means))
@@ -72,11 +51,10 @@ def train_regressor(
         _variable(column.name, column.labels, column.gaps, x, fixed)
         for column, x in zip(data.features, train.x.T, strict=True)
     ]
-    quantiser = _Quantiser(variables, train.x[:_QUANTISING_ROWS], data.target.name, fixed.get(data.target.name))
-    # A budget may rule out the best, so it takes a spread of the smaller ones too.
-    places = {enough, min(enough + 1, best), best} | set(
-        np.linspace(0, enough, 8 if max_luts or ceiling else 5).astype(int)
-    )
+    quantiser = Quantiser(variables, train.x[:QUANTISING_ROWS], data.target.name, fixed.get(data.target.name))
+    # Also the best of each class of size below it, which rounding or a budget may favour.
+    classes = np.floor(np.log(1 + sizes[improving[: enough + 1]]) / math.log(1.3 if max_luts or ceiling else 1.6))
+    places = {enough, min(enough + 1, best), best, *np.flatnonzero(np.diff(classes))}
     points: list[Point] = []
     for count, place in enumerate(sorted(places)):
         working(f"train: quantising network {count + 1} of {len(places)}")
@@ -87,7 +65,7 @@ def train_regressor(
         allowances |= {floor * 10**k for k in range(1, 6) if max_luts and floor * 10**k > residual}
         allowances |= {share * (ceiling - residual) for share in (0.4, 0.7) if ceiling and ceiling > residual}
         for allowed in sorted(allowances):
-            if network := _quantised(networks[place], quantiser, math.sqrt(allowed), 0):
+            if network := quantised(networks[place], quantiser, math.sqrt(allowed), 0):
                 points.append(_point(network, data))
     if not points:
         raise CheckError("No network that fits the table could be quantised: its wires grow too wide.")
@@ -98,8 +76,8 @@ def train_regressor(
     rounding = np.sqrt(
         np.mean((chosen.design().predict(quantiser.rows) - chosen.graph().evaluate(quantiser.rows)) ** 2)
     )
-    refined = _quantised(chosen, quantiser, float(rounding) * (1 + 1e-9), 100) or chosen
-    return [*points, _point(refined, data), _point(_tuned(refined, train), data)]
+    refined = quantised(chosen, quantiser, float(rounding) * (1 + 1e-9), 100) or chosen
+    return [*points, _point(refined, data), _point(tuned(refined, train), data)]
 
 
 def _variable(
@@ -142,8 +120,8 @@ def _most_telling(values: Array, y: Array) -> Array:
     return np.sort(np.argsort(-forest.feature_importances_, kind="stable")[:MAX_LEAVES])
 
 
-def _real_networks(data: Dataset, train: Rows, random: np.random.Generator) -> list[EmlNetwork]:
-    """Fitted networks, smallest first."""
+def _real_networks(data: Dataset, train: Rows, random: np.random.Generator) -> tuple[list[EmlNetwork], Array]:
+    """Fitted networks, smallest first, and their sizes."""
     leaves = _leaves(data, train)
     one_sign = bool((train.y > 0).all() or (train.y < 0).all()) and abs(train.y.mean()) < 50 * train.y.std()
     centre, scale = (
@@ -152,7 +130,8 @@ def _real_networks(data: Dataset, train: Rows, random: np.random.Generator) -> l
     values = np.ascontiguousarray(leaf_graph(leaves).evaluate(train.x).T)
     columns, is_log = np.array([leaf.column for leaf in leaves]), np.array([leaf.kind == "log" for leaf in leaves])
     nets = search(values, columns, is_log, (train.y - centre) / scale, one_sign, random)
-    return [_network(net, leaves, float(centre), float(scale), train) for net in nets]
+    networks = [_network(net, leaves, float(centre), float(scale), train) for net in nets]
+    return networks, np.array([net.size(columns) for net in nets])
 
 
 def _network(net: Net, leaves: Sequence[Leaf], centre: float, scale: float, train: Rows) -> EmlNetwork:
@@ -179,53 +158,6 @@ def _network(net: Net, leaves: Sequence[Leaf], centre: float, scale: float, trai
         if np.mean((network.graph().evaluate(sample) - exact) ** 2) <= scale**2 * max(1e-4 * net.error, 1e-14):
             break
     return network
-
-
-def _copy(network: EmlNetwork, quantiser: _Quantiser | None = None) -> EmlNetwork:
-    twin = EmlNetwork(network.leaves, deepcopy(list(network.layers)), network.centre, network.scale).eval()  # type: ignore[arg-type]
-    twin.digits, twin.quantiser = network.digits, quantiser or network.quantiser
-    return twin
-
-
-def _quantised(network: EmlNetwork, quantiser: _Quantiser, allowed: float, refinements: int) -> EmlNetwork | None:
-    """A copy of the network with the cheapest circuit that stays within ``allowed`` of it."""
-    graph = network.graph()
-    real = graph.evaluate(quantiser.rows)
-    if not np.isfinite(real).all():
-        return None
-
-    def measure(design: Design) -> float:
-        return math.sqrt(np.mean((design.predict(quantiser.rows) - real) ** 2))
-
-    finder = Search(quantiser.datapath(graph), quantiser.name, measure, max(allowed, 1e-12 * real.std(), 1e-150))
-    if refinements:
-        finder.refine(refinements)
-    found: Candidate | None = finder.best
-    return _copy(network, replace(quantiser, prices=tuple(found.prices.values()))) if found else None
-
-
-def _tuned(network: EmlNetwork, train: Rows) -> EmlNetwork:
-    """Train on the circuit's own error, and keep the step with the least that is no larger."""
-    x, y = (
-        torch.from_numpy(train.x[: 2 * _QUANTISING_ROWS]),
-        torch.from_numpy(train.y[: 2 * _QUANTISING_ROWS]),
-    )
-    best, student, least, luts = network, _copy(network), math.inf, estimate(network.design()).luts
-    optimiser = torch.optim.Adam(student.parameters(), lr=0.0)
-    for _ in range(_TUNING_STEPS):
-        optimiser.zero_grad()
-        loss = ((student(x) - y) / student.scale).square().mean()
-        if loss.item() < least and estimate(student.design()).luts <= luts:
-            best, least = _copy(student), loss.item()
-        loss.backward()
-        if not all(
-            parameter.grad is not None and parameter.grad.isfinite().all() for parameter in student.parameters()
-        ):
-            break
-        # The weights are at the real network's optimum, so steps are about the size of its rounding.
-        optimiser.param_groups[0]["lr"] = 1e-3 * math.sqrt(least)
-        optimiser.step()
-    return best
 
 
 def _squared_errors(predicted: Array, y: Array, trained_on: Array) -> Array:
