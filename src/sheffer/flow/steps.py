@@ -136,18 +136,18 @@ def build(source: Any = None, out: str | Path | None = None, **options: Any) -> 
 
 def _implement(space: Workspace, options: Hardware) -> int:
     """Export and route in more and more stages until the clock is met. Returns the LUTs, early if too many."""
-    clock, squeeze, period = options.clock_mhz or DEFAULT_CLOCK_MHZ, 1.0, None
+    clock, squeeze, tried = options.clock_mhz or DEFAULT_CLOCK_MHZ, 1.0, None
     for _ in range(_TIMING_TRIES):
         schedule = stages.export(space, options, squeeze).schedule
-        if schedule.period_ns == period:
+        if schedule.stages == tried:
             break
-        netlist, period = stages.map_to_luts(space, options), schedule.period_ns
+        netlist, tried = stages.map_to_luts(space, options), schedule.stages
         if options.max_luts is not None and netlist.area.lut4 > options.max_luts:
             break
         fmax = stages.route(space, netlist, options)
         if fmax >= clock:
             break
-        squeeze = 0.97 * period * PARTS[options.part].slowness * fmax / 1000
+        squeeze = 0.97 * schedule.period_ns * PARTS[options.part].slowness * fmax / 1000
     return netlist.area.lut4
 
 

@@ -24,7 +24,7 @@ from sheffer.quantise.fixed import (
 from sheffer.quantise.terms import Term
 
 _OPEN_BITS = 40  # a port starts this wide, and keeps the bits that something reads
-_MOST_BITS = 48  # of a wire that tables read, whose codes must be exact as floats
+_MOST_BITS = 44  # of a wire, so that a table's address is exact as a float, even with an exponent above it
 
 Part = tuple[Wire, Wire]
 """A wire, and one wire that it reads: the unit in which error is traded for LUTs."""

@@ -48,7 +48,7 @@ class Target:
         return max(self.top.bit_length(), 1)
 
     def entries(self, address_bits: Array | int) -> Array:
-        return np.floor(self.top / 2.0 ** (self.bits - address_bits)) + 1
+        return np.right_shift(self.top, self.bits - address_bits) + 1
 
     def at(self, codes: Array) -> Array:
         return self.function(np.clip(codes, self.first, self.last))

@@ -12,6 +12,7 @@ MAX_LEAVES = 40
 _SEARCH_ROWS = 1500
 _FITTING_ROWS = 8000
 _RESTARTS = 3
+_LAW_MARGIN = 2
 _MOST_STEPS = 32
 _STEPS = ((1, 0), (2, 0), (4, 0), (7, 0), (0, 2), (0, 4), (2, 2), (5, 2), (1, 6))  # for each column, and across them
 _EXACT = 1e-14  # mean squared error, of a target whose variance is about 1
@@ -36,6 +37,8 @@ _HIDDEN: tuple[Shape, ...] = (
     ((3, 0), (0, 2)),
 )
 
+Endings = list[tuple[int, int]]
+
 
 def search(
     leaves: Array, columns: Array, is_log: Array, y: Array, positive: bool, random: np.random.Generator
@@ -46,15 +49,13 @@ def search(
     Rows are expected in random order.
     """
     few = leaves[:, :_SEARCH_ROWS], y[:_SEARCH_ROWS]
-    found: list[Net] = []
-    for starts in _starts(*few, columns, is_log, positive, random):
-        working(f"train: fitting shapes; {len(found)} so far")
-        if 3 * starts[0].mask.sum() > len(few[1]) and found:
-            continue
-        leader = min((fit(start, *few, 20) for start in starts), key=lambda net: net.error)
-        found.append(fit(leader, *few, 100))
-        if found[-1].error < _EXACT:
-            break
+    endings = [(0, 0), (1, 0)] if positive else [(0, 0)]
+    found = _fitted(_law_starts(*few, is_log, endings, random), *few)
+    if min(net.error for net in found) > _EXACT:
+        stepped = _fitted(_step_starts(*few, columns, is_log, endings, random), *few)
+        # Where they have found no law, several cells fit by cancelling each other, which takes wide wires.
+        bar = min((net.error for net in stepped), default=np.inf) / _LAW_MARGIN
+        found = [net for net in found if len(net.weights) <= 2 or net.error < bar] + stepped
 
     many = leaves[:, :_FITTING_ROWS], y[:_FITTING_ROWS]
     leaders = _front(found, columns)
@@ -68,17 +69,34 @@ def search(
     return _front(chains, columns)
 
 
-def _starts(
-    leaves: Array, y: Array, columns: Array, is_log: Array, positive: bool, random: np.random.Generator
+def _fitted(shapes: Iterator[list[Net]], leaves: Array, y: Array) -> list[Net]:
+    """The best fit from each shape's starts, until one is exact. A shape needs three rows for each weight."""
+    found: list[Net] = []
+    for starts in shapes:
+        if 3 * starts[0].mask.sum() <= len(y) or len(starts[0].weights) == 1:
+            working(f"train: fitting a network of {len(starts[0].weights)} cell(s)")
+            leader = min((fit(start, leaves, y, 20) for start in starts), key=lambda net: net.error)
+            found.append(fit(leader, leaves, y, 100))
+            if found[-1].error <= _EXACT:
+                break
+    return found
+
+
+def _law_starts(
+    leaves: Array, y: Array, is_log: Array, endings: Endings, random: np.random.Generator
 ) -> Iterator[list[Net]]:
-    """For each shape and choice of leaves, the nets to start from."""
-    endings = [(0, 0), (1, 0)] if positive else [(0, 0)]
+    """Each shape of _HIDDEN: with only logarithms under each exp, which makes monomials, and with all leaves."""
     for shape in ((*hidden, last) for hidden in _HIDDEN for last in endings):
         cells = [(depth, k < exps) for depth, (exps, lns) in enumerate(shape) for k in range(max(exps + lns, 1))]
         powers = np.array([is_log if is_exp else ~is_log & (depth == 0) for depth, is_exp in cells])
         for reads in [powers] * bool(is_log.any()) + [np.ones_like(powers)]:
             yield [random_net(shape, leaves, reads, y, random) for _ in range(_RESTARTS if len(shape) > 1 else 1)]
-    # Steps that read one column cost no more than that column's table. A few more steps can join columns.
+
+
+def _step_starts(
+    leaves: Array, y: Array, columns: Array, is_log: Array, endings: Endings, random: np.random.Generator
+) -> Iterator[list[Net]]:
+    """Steps that read one column cost no more than that column's table. A few more steps can join columns."""
     firsts = np.unique(columns, return_index=True)[1]
     own = np.eye(len(leaves))[[leaf for leaf in firsts if len(np.unique(leaves[leaf])) > 2]]
     for steps, joins in _STEPS:
