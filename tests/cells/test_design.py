@@ -34,6 +34,7 @@ def test_files_of_format_1_still_open():
     ("damage", "reason"),
     [
         (lambda d: d.update(format=2), "its format is 2"),
+        (lambda d: d["inputs"][0].update(offset=float("nan")), "holds NaN"),
         (lambda d: d.pop("inputs"), "inputs"),
         (lambda d: d.update(name="a; b"), "cannot name a Verilog module"),
         (lambda d: d["integer"]["cells"][-1].update(sources=[10**6]), "does not come before"),

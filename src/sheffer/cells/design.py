@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -109,10 +109,10 @@ class Design:
     def load(cls, path: str | Path) -> "Design":
         """Read a design.json, and check it whole."""
         try:
-            fields = json.loads(Path(path).read_bytes())
+            fields = json.loads(Path(path).read_bytes(), parse_constant=_refuse_constant)
             version = fields.get("format") if isinstance(fields, dict) else None
             if version != FORMAT:
-                raise ValueError(f"its format is {version}, and this version of sheffer reads format {FORMAT}")
+                raise ValueError(f"its format is {version!r}, and this sheffer reads format {FORMAT}")
             return _ADAPTER.validate_python(fields)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
@@ -122,6 +122,10 @@ class Design:
             raise InputError(f"{path} is damaged: {reason.strip()}.") from error
         except (ValueError, OverflowError, RecursionError) as error:
             raise InputError(f"{path} cannot be opened: {error}.") from error
+
+
+def _refuse_constant(word: str) -> NoReturn:
+    raise ValueError(f"it holds {word}, which is not a finite number")
 
 
 def _numbers(cell: Cell) -> tuple[int | float, ...]:
