@@ -128,10 +128,8 @@ class Workspace:
                     staged = {name: Path(staging, str(number)) for number, name in enumerate(self._pending)}
                     for name, path in staged.items():
                         path.write_bytes(self._pending[name])
-                    self._swap(
-                        staged,
-                        {k: v for k, v in self._stored_report().get("files", {}).items() if k not in files},
-                    )
+                    earlier = self._stored_report().get("files", {})
+                    self._swap(staged, {name: known for name, known in earlier.items() if name not in files})
         except OSError as error:
             raise InputError(f"Cannot write to {self.folder}: {error.strerror}.") from error
         self._kept, self._pending = files, {}

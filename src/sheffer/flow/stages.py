@@ -38,8 +38,7 @@ def adopt(space: Workspace, trained: "Trained", project: Project) -> None:
         "score": score(trained.design, rows, trained.y),
         **trained.facts,
         "estimate": {"lut4": round(estimate(trained.design).luts)},
-        "settings": project.model_dump(include=set(Hardware.model_fields) - {"seed", "name"}),
-        "seed": project.seed,
+        **_stored_settings(project),
         "tools": {name: version(name) for name in libraries},
     }
     target = project.max_nrmse or (DEFAULT_MAX_NRMSE if kind == "formula" else None)
@@ -58,8 +57,13 @@ def settings(space: Workspace, **changes: Any) -> Hardware:
     """The stored options, with those changes that are not None, which are stored from now on."""
     stored = space.report.get("settings", {}) | {"seed": space.report.get("seed", 0)}
     options = validated(Hardware, stored | {key: value for key, value in changes.items() if value is not None})
-    space.report |= {"settings": options.model_dump(exclude={"seed", "name"}), "seed": options.seed}
+    space.report |= _stored_settings(options)
     return options
+
+
+def _stored_settings(options: Hardware) -> dict[str, Any]:
+    """The options as report.json holds them. The name is in design.json."""
+    return {"settings": options.model_dump(include=set(Hardware.model_fields) - {"seed", "name"}), "seed": options.seed}
 
 
 def _test_rows(space: Workspace) -> Array:
@@ -96,10 +100,11 @@ def export(space: Workspace, options: Hardware, squeeze: float | None = None) ->
 def simulate(space: Workspace) -> None:
     verilog, ports = space.rtl()
     design, rows = space.design, _test_rows(space)
-    codes, outputs = np.hsplit(checked_vectors(design, space.text(VECTORS)), [len(design.inputs)])
+    vectors = space.text(VECTORS)
+    codes, outputs = np.hsplit(checked_vectors(design, vectors), [len(design.inputs)])
     if not np.array_equal(codes[: len(rows)], design.encode(rows)):
         raise CheckError(f"{VECTORS} no longer starts with the test rows. Run `sheffer export` again.")
-    result = run_testbench(verilog, ports, space.text(VECTORS))
+    result = run_testbench(verilog, ports, vectors)
     if len(rows):
         result["against_float"] = against_float(design, rows, outputs[: len(rows)])
     space.report["simulation"] = result | {"rtl_sha256": digest(verilog)}

@@ -161,9 +161,9 @@ def _network(net: Net, leaves: Sequence[Leaf], centre: float, scale: float, trai
 
 
 def _squared_errors(predicted: Array, y: Array, trained_on: Array) -> Array:
-    return (
-        np.minimum(np.nan_to_num(predicted - y, nan=np.inf), 1e6 * trained_on.std()).clip(-1e6 * trained_on.std()) ** 2
-    )
+    """A wild or undefined prediction counts as very far off, and stays finite."""
+    farthest = 1e6 * trained_on.std()
+    return np.nan_to_num(predicted - y, nan=np.inf).clip(-farthest, farthest) ** 2
 
 
 def _point(network: EmlNetwork, data: Dataset) -> Point:
