@@ -7,7 +7,7 @@ from sheffer.errors import CheckError, InputError, ShefferError, ToolError
 
 if TYPE_CHECKING:
     from sheffer.cells import Design
-    from sheffer.flow.steps import Result, build, export, predict, report, simulate, synth, train
+    from sheffer.flow.steps import Result, build, export, flash, predict, report, simulate, synth, train
     from sheffer.health import doctor
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "build",
     "doctor",
     "export",
+    "flash",
     "predict",
     "report",
     "simulate",
@@ -30,7 +31,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `sheffer --help` loads none of the heavy libraries."""
-    if name in ("cells", "hdl", "model", "quantise"):
+    if name in ("cells", "fabric", "hdl", "model", "quantise"):
         return import_module(f"sheffer.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'sheffer' has no attribute {name!r}")

@@ -24,11 +24,23 @@ app = typer.Typer(
 
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="The folder that `train` or `build` wrote.")]
 Name = Annotated[str | None, Option(metavar="TOP", help="The Verilog module's name.")]
-Part = Annotated[str | None, Option(help="The FPGA, such as ecp5-85f (the default), ecp5-25f-6 or ice40-up5k.")]
+Part = Annotated[
+    str | None, Option(help="The FPGA, such as ecp5-85f (the default), ecp5-25f-6, ice40-up5k or zynq-zu3eg.")
+]
 Clock = Annotated[
     float | None, Option(help="Pipeline for this clock. By default: the fewest stages that reach 50 MHz.")
 ]
-Budget = Annotated[int | None, Option(help="The most LUT4s that the circuit may take.")]
+Budget = Annotated[int | None, Option(help="The most LUT4s that the circuit may take, as a pipeline.")]
+Backend = Annotated[
+    str | None, Option(metavar="pipeline|fabric", help="A circuit for this model, or a grid that loads any model.")
+]
+Tiles = Annotated[str | None, Option(metavar="RxC", help="The fabric's rows and columns. By default: 2x2.")]
+WordBits = Annotated[int | None, Option(help="The fabric's word, from 12 to 24 bits. By default: 16.")]
+Board = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Make a bitstream: icebreaker, ulx3s, orangecrab, tangnano9k, or a YAML file."),
+]
+Axi = Annotated[bool | None, Option("--axi/--no-axi", help="Also write an AXI4-Stream wrapper.", show_default=False)]
 
 
 def _show_version(wanted: bool) -> None:
@@ -58,7 +70,8 @@ def _job(
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column to leave out. May be repeated.")
     ] = None,
-    formula: Annotated[str | None, Option(help="A formula of + - * / **, sqrt, exp and log.")] = None,
+    formula: Annotated[str | None, Option(help="A formula of + - * / **, sqrt, exp, log and eml.")] = None,
+    rpn: Annotated[str | None, Option(help="A formula in reverse Polish notation, such as '1 x eml'.")] = None,
     ranges: Annotated[
         list[str] | None, Option("--range", metavar="NAME=LOW:HIGH", help="One for each variable.")
     ] = None,
@@ -70,7 +83,11 @@ def _job(
     name: Name = None,
     part: Part = None,
     clock_mhz: Clock = None,
-    backend: Annotated[str | None, Option(metavar="pipeline", help="The back end.")] = None,
+    backend: Backend = None,
+    tiles: Tiles = None,
+    word_bits: WordBits = None,
+    board: Board = None,
+    axi: Axi = None,
 ) -> None:
     # One --range may be followed by several.
     more_ranges = [word for word in words or [] if ranges and "=" in word]
@@ -85,10 +102,21 @@ def _job(
 
 
 @app.command()
-def export(out: Folder, name: Name = None, part: Part = None, clock_mhz: Clock = None) -> None:
-    """Write the Verilog, ports.json and the testbench."""
+def export(
+    context: typer.Context,
+    out: Folder,
+    name: Name = None,
+    part: Part = None,
+    clock_mhz: Clock = None,
+    backend: Backend = None,
+    tiles: Tiles = None,
+    word_bits: WordBits = None,
+    board: Board = None,
+    axi: Axi = None,
+) -> None:
+    """Write the Verilog, ports.json and the testbench, and a fabric's program."""
     with progress_shown():
-        result = sheffer.export(out, name=name, part=part, clock_mhz=clock_mhz)
+        result = sheffer.export(**context.params)
     show_summary(result)
 
 
@@ -101,10 +129,12 @@ def simulate(out: Folder) -> None:
 
 
 @app.command()
-def synth(out: Folder, part: Part = None, clock_mhz: Clock = None, max_luts: Budget = None) -> None:
-    """Measure area and Fmax with Yosys and nextpnr."""
+def synth(
+    out: Folder, part: Part = None, clock_mhz: Clock = None, max_luts: Budget = None, board: Board = None
+) -> None:
+    """Measure area and Fmax with Yosys and nextpnr, and make a board's bitstream."""
     with progress_shown():
-        result = sheffer.synth(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts)
+        result = sheffer.synth(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts, board=board)
     show_summary(result)
 
 
@@ -119,15 +149,30 @@ def predict(
     out: Folder,
     rows: Annotated[Path, Argument(metavar="ROWS.csv", help="Its columns are matched by name.")],
     engine: Annotated[
-        str, Option(metavar="float|integer|rtl", help="The real model, the circuit's, or its Verilog.")
-    ] = "integer",
+        str | None,
+        Option(metavar="float|integer|rtl", help="The real model, the circuit's (the default), or its Verilog."),
+    ] = None,
+    port: Annotated[str | None, Option(metavar="DEVICE", help="Run on the board at this serial port.")] = None,
+    baud: Annotated[int | None, Option(help="The port's speed, for a folder that was made with no --board.")] = None,
 ) -> None:
     """Print the outputs for each row, as CSV."""
     from sheffer.prediction import csv_text
 
     with progress_shown():
-        answers = sheffer.predict(out, rows, engine=engine)
+        answers = sheffer.predict(out, rows, engine=engine, port=port, baud=baud)
     sys.stdout.write(csv_text(answers))
+
+
+@app.command()
+def flash(
+    out: Folder,
+    permanent: Annotated[
+        bool, Option("--permanent", help="Write the board's flash memory, not only the FPGA.")
+    ] = False,
+) -> None:
+    """Send the bitstream to the board, with openFPGALoader."""
+    with progress_shown():
+        sheffer.flash(out, permanent=permanent)
 
 
 @app.command()

@@ -18,4 +18,8 @@ class CheckError(ShefferError):
 
 
 class ToolError(ShefferError):
-    """An external tool is missing, crashed or hung."""
+    """An external tool is missing, crashed or hung. ``printed`` is all that it said."""
+
+    def __init__(self, message: str, printed: str = "") -> None:
+        super().__init__(message)
+        self.printed = printed

@@ -3,37 +3,60 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Family = Literal["ecp5", "ice40", "gowin", "xcup"]
+
 
 @dataclass(frozen=True)
 class Part:
-    """One device, package and speed grade."""
+    """One device and speed grade."""
 
     title: str
-    family: Literal["ecp5", "ice40"]
+    family: Family
     luts: int
-    nextpnr_flags: tuple[str, ...]
+    block_rams: int
     slowness: float
     """Its delays as a multiple of the default part's, for placing registers."""
+    full_recipe: str
+    """Yosys's command where block RAM and DSPs may be used."""
+    device_flags: tuple[str, ...] = ()
+    package: str = ""
+    """The one in which a core is timed, away from a board."""
+
+    @property
+    def nextpnr(self) -> str:
+        return "nextpnr-himbaechel-gowin" if self.family == "gowin" else f"nextpnr-{self.family}"
 
 
-def _ecp5(size: int, luts: int, grade: int) -> Part:
-    flags = (f"--{size}k", "--package", "CABGA381", "--speed", str(grade), "--out-of-context")
-    return Part(f"ECP5-{size}F, speed grade {grade}", "ecp5", luts, flags, {6: 1.3, 7: 1.15, 8: 1.0}[grade])
+def _ecp5(size: int, luts: int, rams: int, grade: int) -> Part:
+    slowness, flags = {6: 1.3, 7: 1.15, 8: 1.0}[grade], (f"--{size}k", "--speed", str(grade))
+    return Part(
+        f"ECP5-{size}F, speed grade {grade}", "ecp5", luts, rams, slowness, "synth_ecp5 -nowidelut", flags, "CABGA381"
+    )
 
 
-def _ice40(device: str, package: str, luts: int, slowness: float) -> Part:
-    flags = (f"--{device}", "--package", package, "--pcf-allow-unconstrained")
-    return Part(f"iCE40-{device.upper()}", "ice40", luts, flags, slowness)
+def _ice40(device: str, package: str, luts: int, rams: int, slowness: float) -> Part:
+    recipe = "synth_ice40 -dsp" if device == "up5k" else "synth_ice40"
+    return Part(f"iCE40-{device.upper()}", "ice40", luts, rams, slowness, recipe, (f"--{device}",), package)
 
 
 DEFAULT_PART = "ecp5-85f"
 PARTS = {
-    f"ecp5-{size}f{suffix}": _ecp5(size, luts, grade)
-    for size, luts in ((25, 24288), (45, 43848), (85, 83640))
+    f"ecp5-{size}f{suffix}": _ecp5(size, luts, rams, grade)
+    for size, luts, rams in ((25, 24288, 56), (45, 43848, 108), (85, 83640, 208))
     for suffix, grade in (("", 8), ("-7", 7), ("-6", 6))
 } | {
-    "ice40-hx1k": _ice40("hx1k", "tq144", 1280, 1.4),
-    "ice40-hx8k": _ice40("hx8k", "ct256", 7680, 1.4),
-    "ice40-lp8k": _ice40("lp8k", "cm225", 7680, 2.0),
-    "ice40-up5k": _ice40("up5k", "sg48", 5280, 3.6),
+    "ice40-hx1k": _ice40("hx1k", "tq144", 1280, 16, 1.4),
+    "ice40-hx8k": _ice40("hx8k", "ct256", 7680, 32, 1.4),
+    "ice40-lp8k": _ice40("lp8k", "cm225", 7680, 32, 2.0),
+    "ice40-up5k": _ice40("up5k", "sg48", 5280, 30, 3.6),
+    "gw1nr-9": Part("GW1NR-9", "gowin", 8640, 26, 1.8, "synth_gowin -family gw1n -nowidelut"),
+    "zynq-zu3eg": Part(
+        "Zynq UltraScale+ ZU3EG",
+        "xcup",
+        70560,
+        432,
+        0.5,
+        "synth_xilinx -family xcup -flatten -noiopad -noclkbuf",
+        package="xczu3eg-sbva484-1-e",
+    ),
 }

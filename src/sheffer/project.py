@@ -1,33 +1,25 @@
 """The options of a job: the same names on the command line, in a project file and in Python."""
 
-import difflib
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from sheffer.board_file import Board, load_board
 from sheffer.cells import Port
 from sheffer.cells.names import is_module_name
-from sheffer.errors import InputError
+from sheffer.cells.words import FEWEST_WORD_BITS, MOST_WORD_BITS
+from sheffer.fabric.machine import Grid
+from sheffer.options import PartName, Strict, flag, read_options, validated
 from sheffer.parts import DEFAULT_PART, PARTS
 
 DEFAULT_MAX_NRMSE = 1e-3
+DEFAULT_TILES = "2x2"
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        arbitrary_types_allowed=True,
-    )
-
-
-class PortFormat(_Strict):
+class PortFormat(Strict):
     """A port's format, fixed by the user."""
 
     bits: int = Field(ge=1, le=32)
@@ -46,15 +38,32 @@ class PortFormat(_Strict):
         return Port(name=name, **self.model_dump())
 
 
-class Hardware(_Strict):
-    """The options that the steps after training use."""
+class Hardware(Strict):
+    """The options that the steps after training use. A grid implies the fabric, and a board its part."""
 
     name: str | None = None
-    part: str = DEFAULT_PART
+    part: PartName = DEFAULT_PART
+    board: Board | None = None
     clock_mhz: float | None = Field(default=None, ge=1, le=2000)
     max_luts: int | None = Field(default=None, ge=1)
-    backend: Literal["pipeline"] = "pipeline"
+    backend: Literal["pipeline", "fabric"] = "pipeline"
+    tiles: str | None = None
+    word_bits: int | None = Field(default=None, ge=FEWEST_WORD_BITS, le=MOST_WORD_BITS)
+    axi: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @property
+    def grid(self) -> Grid | None:
+        return Grid.parse(self.tiles or DEFAULT_TILES, self.word_bits or 16) if self.backend == "fabric" else None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        implied = {"backend": "fabric"} if fields.get("tiles") or fields.get("word_bits") else {}
+        if board := fields.get("board"):
+            fields = fields | {"board": load_board(board) if isinstance(board, str | Path) else validated(Board, board)}
+            implied["part"] = fields["board"].part
+        return implied | fields | ({"backend": str(fields["backend"]).lower()} if "backend" in fields else {})
 
     @field_validator("name")
     @classmethod
@@ -63,20 +72,20 @@ class Hardware(_Strict):
             raise ValueError(f"{name!r} cannot name a Verilog module; use letters, digits and _, and no keyword")
         return name
 
-    @field_validator("part")
+    @field_validator("tiles")
     @classmethod
-    def _known_part(cls, part: str) -> str:
-        wanted = re.sub("[^a-z0-9]", "", part.lower())
-        for name in PARTS:
-            family, device = name.split("-", 1)
-            if wanted in (device.replace("-", ""), family + device.replace("-", "")):
-                return name
-        if wanted in ("ecp5", "ice40"):
-            return DEFAULT_PART if wanted == "ecp5" else "ice40-up5k"
-        raise ValueError(f"{part!r} is not one of {', '.join(PARTS)}")
+    def _legal_grid(cls, tiles: str | None) -> str | None:
+        return None if tiles is None else Grid.parse(tiles).size
 
-
-Options = TypeVar("Options", bound=Hardware)
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.backend == "pipeline" and (self.tiles or self.word_bits):
+            raise ValueError(f"{'--tiles' if self.tiles else '--word-bits'} is for --backend fabric")
+        if self.board and self.part != self.board.part:
+            raise ValueError(f"The {self.board.title} has the part {self.board.part}, not {self.part}")
+        if PARTS[self.part].family == "gowin" and not self.board:
+            raise ValueError(f"The part {self.part} is timed only on a board. Use --board tangnano9k")
+        return self
 
 
 class Project(Hardware):
@@ -88,9 +97,10 @@ class Project(Hardware):
     task: Literal["classify", "regress"] | None = None
     ignore: tuple[str, ...] = ()
     formula: str | None = None
-    ranges: dict[str, tuple[float, float]] = {}
+    rpn: str | None = None
+    ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     max_nrmse: Annotated[float, Field(ge=1e-9, lt=1)] | None = None
-    ports: dict[str, PortFormat] = {}
+    ports: dict[str, PortFormat] = Field(default_factory=dict)
     out: Path = Path("out")
 
     @field_validator("ignore", mode="before")
@@ -113,14 +123,21 @@ class Project(Hardware):
 
     @model_validator(mode="after")
     def _one_kind_of_job(self) -> Self:
-        if (self.data is None) == (self.formula is None):
+        if [self.data is None, self.formula is None, self.rpn is None].count(False) != 1:
             raise ValueError("Give either a table with --target, or --formula with a --range for each variable")
         if self.data is not None and self.target is None:
             raise ValueError("Name the column to predict with --target")
-        misplaced = ("ranges",) if self.formula is None else ("target", "task", "test", "ignore")
+        if self.data is None and self.grid and self.max_luts:
+            raise ValueError("--max-luts has no meaning for a formula on the fabric, whose size is set by --tiles")
+        for name, fixed in self.ports.items():
+            if self.grid and fixed.bits > self.grid.word_bits:
+                raise ValueError(
+                    f"ports: {name} has {fixed.bits} bits, and a word has {self.grid.word_bits}. Raise --word-bits"
+                )
+        misplaced = ("ranges",) if self.data is not None else ("target", "task", "test", "ignore")
         for option in misplaced:
             if option in self.model_fields_set:
-                raise ValueError(f"{_flag(option)} is for a {'formula' if self.formula is None else 'table'}")
+                raise ValueError(f"{flag(option)} is for a {'table' if self.data is None else 'formula'}")
         return self
 
 
@@ -134,53 +151,28 @@ def _read_range(name: str, ends: Any) -> tuple[float, float]:
     return low, high
 
 
-def _flag(option: str) -> str:
-    return "--range" if option == "ranges" else "--" + option.replace("_", "-")
-
-
 def load_project(source: Any = None, **options: Any) -> Project:
     """The job for a table or a project file. Options that are not None override the file's."""
     given = {key: value for key, value in options.items() if value is not None}
-    if isinstance(source, str | Path) and Path(source).suffix.lower() in (".yaml", ".yml"):
-        given = _read_project_file(Path(source)) | given
+    if isinstance(source, str | Path) and Path(source).suffix.lower() in (".yaml", ".yml", ".rpn"):
+        given = overridden(_read_project_file(Path(source)), given)
     elif source is not None:
         given["data"] = source
     return validated(Project, given)
 
 
+def overridden(fields: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Options after some have changed, without those that belonged to the old back end or board."""
+    outdated = {"tiles", "word_bits"} if str(changes.get("backend")).lower() == "pipeline" else set()
+    outdated |= {"backend"} if {"tiles", "word_bits"} & set(changes) else set()
+    outdated |= {"part", "board"} if {"part", "board"} & set(changes) else set()
+    return {key: value for key, value in fields.items() if key not in outdated} | changes
+
+
 def _read_project_file(path: Path) -> dict[str, Any]:
-    try:
-        # Every scalar stays text, or YAML would read the range 1:5 as 65 and the column `no` as false.
-        fields = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(fields, dict):
-        raise InputError(f"{path} must hold options, such as `data: table.csv`.")
     spellings = {"range": "ranges", "output": "out"}
-    fields = {
-        spellings.get(key.lower(), key.lower().replace("-", "_")): value
-        for key, value in fields.items()
-        if value not in ("", "~", "null")
-    }
-    for key in ("data", "test", "out"):
-        if isinstance(fields.get(key), str):
+    fields = {spellings.get(key, key): value for key, value in read_options(path, "`data: table.csv`").items()}
+    for key in ("data", "test", "out", "board"):
+        if isinstance(fields.get(key), str) and (key != "board" or Path(fields[key]).suffix):
             fields[key] = path.parent / Path(fields[key]).expanduser()
     return fields
-
-
-def validated(model: type[Options], fields: dict[str, Any]) -> Options:
-    """Check options, and say what is wrong with the first bad one."""
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        path, reason = [str(key) for key in first["loc"]], first["msg"].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden":
-            known = PortFormat.model_fields if len(path) > 1 else model.model_fields
-            close = difflib.get_close_matches(path[-1], known, 1)
-            hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
-            raise InputError(f"There is no option {'.'.join(path)}. {hint}") from error
-        where = _flag(path[0]) if len(path) == 1 and path != ["ports"] else ".".join(path)
-        raise InputError(f"{where}: {reason}." if path else f"{reason}.") from error

@@ -49,15 +49,15 @@ def run(name: str, command: Sequence[str], folder: Path, environment: Mapping[st
         path.write_text(done.stdout, encoding="utf-8")
         lines = done.stdout.strip().splitlines()
         telling = [line for line in lines if re.search(r"\berror\b", line, re.IGNORECASE)] or lines
-        raise ToolError(f"{name} failed. Its log is {path}, and says:\n" + "\n".join(telling[-6:]))
+        raise ToolError(f"{name} failed. Its log is {path}, and says:\n" + "\n".join(telling[-6:]), done.stdout)
     return done.stdout
 
 
-def run_yowasp(tool: str, arguments: Sequence[str], folder: Path) -> str:
-    """Run Yosys or nextpnr from its pip package. It sees only paths relative to ``folder``."""
+def run_yowasp(tool: str, arguments: Sequence[str], folder: Path, companion: str | None = None) -> str:
+    """Run Yosys or nextpnr from its pip package, or a companion in that. It sees only paths relative to ``folder``."""
     name = tool.replace("-", "_")
-    launcher = f"import sys, yowasp_{name} as tool; sys.exit(tool.run_{name}(sys.argv[1:]))"
-    return run(tool, [sys.executable, "-P", "-c", launcher, *arguments], folder)
+    launcher = f"import sys, yowasp_{name} as tool; sys.exit(tool.run_{companion or name}(sys.argv[1:]))"
+    return run(companion or tool, [sys.executable, "-P", "-c", launcher, *arguments], folder)
 
 
 @cache

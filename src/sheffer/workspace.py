@@ -19,11 +19,13 @@ from filelock import FileLock
 
 from sheffer.cells import Design
 from sheffer.errors import InputError
+from sheffer.fabric import Program
 from sheffer.tools import cache_folder
 
 REPORT = "report.json"
 DESIGN = "design.json"
 PORTS = "rtl/ports.json"
+PROGRAM = "program.bin"
 
 
 def digest(content: bytes | str) -> str:
@@ -72,6 +74,13 @@ class Workspace:
     def has(self, name: str) -> bool:
         return name in self._pending or (name in self._kept and (self.folder / name).is_file())
 
+    def is_intact(self, name: str) -> bool:
+        """Whether a file is there as sheffer wrote it."""
+        return self.has(name) and (name in self._pending or digest(self.read(name)) == self._kept[name])
+
+    def names(self, prefix: str) -> list[str]:
+        return sorted(name for name in {*self._kept, *self._pending} if name.startswith(prefix) and self.has(name))
+
     def read(self, name: str) -> bytes:
         try:
             return self._pending[name] if name in self._pending else (self.folder / name).read_bytes()
@@ -86,12 +95,27 @@ class Workspace:
     def rtl(self) -> tuple[str, dict[str, Any]]:
         """The core's Verilog, and the contents of its ports.json."""
         text = self.text(PORTS)
-        if self.has(PORTS) and PORTS not in self._pending and digest(text) != self._kept[PORTS]:
+        if self.has(PORTS) and not self.is_intact(PORTS):
             raise InputError(f"{self.folder / PORTS} has been changed. Run `sheffer export` again.")
         if not self.has(PORTS) or self.report["export"]["design_sha256"] != self.design_digest():
             raise InputError(f"The RTL in {self.folder} was not made from its {DESIGN}. Run `sheffer export` again.")
         ports = json.loads(text)
         return self.text(f"rtl/{ports['top']}.v"), ports
+
+    def program(self, ports: dict[str, Any]) -> bytes:
+        """The program that goes with those ports, checked. A pipeline has none."""
+        if "fabric" not in ports:
+            return b""
+        content, path = self.read(PROGRAM), self.folder / PROGRAM
+        grid, fabric = Program.from_bytes(content, str(path)).grid, ports["fabric"]
+        if (grid.size, grid.word_bits) != (fabric["tiles"], fabric["word_bits"]):
+            raise InputError(
+                f"{path} is for {grid.size} tiles of {grid.word_bits} bits, and the fabric beside it has "
+                f"{fabric['tiles']} of {fabric['word_bits']}. Run `sheffer export` again."
+            )
+        if digest(content) != fabric["program_sha256"]:
+            raise InputError(f"{path} was not made from the {DESIGN} beside it. Run `sheffer export` again.")
+        return content
 
     def write(self, name: str, content: bytes | str) -> None:
         self._pending[name] = content.encode() if isinstance(content, str) else content

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sheffer.cells.graph import Graph
-from sheffer.cells.kinds import Array, Cell, Const, Input, Interval, Shift, Table
+from sheffer.cells.kinds import Array, Cell, Const, Exp2, Input, Interval, Log2, Shift, Table
+from sheffer.cells.words import Word
 
 MAX_BITS = 62  # so that every wire fits NumPy's int64
 LARGEST = 1e150  # of a real value, so that its square is still a float
@@ -36,6 +37,10 @@ def integer_bounds(
         raise ValueError(f"a table of {len(cell.entries)} entries is read at {sources[0]}")
     if isinstance(cell, Shift) and sources[1][0] < 0:
         raise ValueError("a shift's amount may be negative")
+    if isinstance(cell, Exp2 | Log2) and not (
+        Word(cell.bits).holds(*sources[0]) and (isinstance(cell, Exp2) or sources[0][0] > 0)
+    ):
+        raise ValueError(f"{cell.kind} on {cell.bits} bits is taken of {sources[0]}")
     # Arrays of Python's own integers, so that the analysis cannot overflow.
     exact = [(np.array([low], object), np.array([high], object)) for low, high in sources]
     low, high = (int(end[0]) for end in cell.bounds(*exact))

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from sheffer.cells.words import Word
+
 Array = NDArray[Any]
 Interval = tuple[Any, Any]
 Number = int | float
@@ -246,6 +248,30 @@ class Shift(_Cell):
 
 
 @dataclass(frozen=True)
+class Exp2(_Cell):
+    """The fabric's exp, on words of ``bits``. ``Word.exp2`` gives its scale."""
+
+    bits: int
+    kind: Literal["exp2"] = "exp2"
+    graphs = ("integer",)
+
+    def apply(self, *values: Array) -> Array:
+        return Word(self.bits).exp2(values[0])
+
+
+@dataclass(frozen=True)
+class Log2(_Cell):
+    """The fabric's ln, of a positive word: the inverse of Exp2."""
+
+    bits: int
+    kind: Literal["log2"] = "log2"
+    graphs = ("integer",)
+
+    def apply(self, *values: Array) -> Array:
+        return Word(self.bits).log2(values[0])
+
+
+@dataclass(frozen=True)
 class Exp(_Cell):
     """``exp(u)``: the first half of an EML cell."""
 
@@ -312,6 +338,8 @@ Cell = Annotated[
     | Known
     | Slice
     | Shift
+    | Exp2
+    | Log2
     | Exp
     | Ln
     | Eml

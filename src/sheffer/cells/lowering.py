@@ -1,6 +1,6 @@
 """Lowering: a bit-exact rewrite of an integer graph into cells that each map to one piece of hardware.
 
-Afterwards there is no Mul, Argmax or Clamp, and a Sum is either wiring or one two-input adder. The trees
+Afterwards there is no Mul, Argmax, Clamp, Exp2 or Log2, and a Sum is either wiring or one two-input adder. The trees
 that replace them take early signals first, so that the latest signal passes through the least logic.
 """
 
@@ -13,8 +13,9 @@ from sheffer.cells.builder import IntegerBuilder
 from sheffer.cells.cost import cell_cost, is_wiring
 from sheffer.cells.graph import Graph
 from sheffer.cells.intervals import integer_ranges, width
-from sheffer.cells.kinds import Argmax, Cell, Clamp, Compare, Known, Mul, Sum, Table
+from sheffer.cells.kinds import Argmax, Cell, Clamp, Compare, Exp2, Known, Log2, Mul, Shift, Sum, Table
 from sheffer.cells.rewrites import CodeRanges, merge_sums, trailing_zeros
+from sheffer.cells.words import Word, exp_lines, log_lines
 
 Terms = list[tuple[int, int]]
 
@@ -48,9 +49,35 @@ def _to_sums(graph: Graph, code_ranges: CodeRanges) -> Graph:
             return _tournament(builder, [(score, builder.const(k)) for k, score in enumerate(scores)])[1]
         if isinstance(cell, Clamp):
             return _within(builder, _clamped(builder, cell), *ranges[place])
+        if isinstance(cell, Exp2 | Log2):
+            half = _exp2 if isinstance(cell, Exp2) else _log2
+            return _within(builder, half(builder, cell.sources[0], Word(cell.bits)), *ranges[place])
         return None
 
     return builder.graph(builder.copy(graph, rule))
+
+
+def _exp2(builder: IntegerBuilder, power: int, word: Word) -> int:
+    fraction = builder.sum([(builder.slice(power, 0, word.fraction_bits), 1 << word.point - word.fraction_bits)])
+    shift = builder.sum([(builder.slice(power, word.fraction_bits), -1)], word.top_octave)
+    return builder.add(Shift((_on_line(builder, exp_lines(word).tolist(), fraction, word), shift)))
+
+
+def _log2(builder: IntegerBuilder, value: int, word: Word) -> int:
+    terms = []
+    for zeros in (1 << bit for bit in reversed(range(word.octave_bits))):
+        stays = builder.compare(value, 1 << word.bits - 1 - zeros)
+        shifted = builder.sum([(builder.slice(value, 0, word.bits - 1 - zeros), 1 << zeros)])
+        value = builder.select(stays, value, shifted)
+        terms.append((builder.negate(stays), -zeros << word.fraction_bits))
+    line = _on_line(builder, log_lines(word).tolist(), builder.slice(value, 0, word.point), word)
+    return builder.sum([*terms, (line, 1)], word.top_octave << word.fraction_bits)
+
+
+def _on_line(builder: IntegerBuilder, lines: Sequence[Sequence[int]], fraction: int, word: Word) -> int:
+    segment = builder.slice(fraction, word.point - word.segment_bits)
+    slope, start = builder.table(segment, (s for s, _ in lines)), builder.table(segment, map(sum, lines))
+    return builder.sum([(builder.slice(_partial_products(builder, fraction, slope), word.point), 1), (start, 1)])
 
 
 def _within(builder: IntegerBuilder, place: int, low: int, high: int) -> int:

@@ -1,1 +1,1 @@
-"""The flow: jobs make designs, stages change a workspace, and steps are what users call."""
+"""The flow: steps are what users call, jobs make designs, and the rest change a workspace."""

@@ -12,8 +12,9 @@ from sheffer.cells import Design, Graph, Port, kinds
 from sheffer.cells.kinds import Array
 from sheffer.cells.names import module_name
 from sheffer.errors import CheckError, InputError
-from sheffer.formula.compiler import OUTPUT, compile_formula, ordered_ranges, uniform_rows
+from sheffer.formula.compiler import OUTPUT, FormulaCompiler, ordered_ranges, uniform_rows
 from sheffer.formula.printing import expression_text, graph_text
+from sheffer.formula.rpn import formula_of, rpn_lines
 from sheffer.formula.syntax import parse
 from sheffer.project import DEFAULT_MAX_NRMSE, Project
 from sheffer.reporting import rules_of
@@ -46,14 +47,14 @@ class Trained:
 
 def run_job(project: Project) -> list[Trained]:
     """The chosen design, then smaller ones to fall back on if it turns out to be over the budget."""
-    if project.formula is None:
+    if project.data is not None:
         return _table_job(project)
     with threadpool_limits(1):  # so that the number of cores cannot change a sum's last digit
         return _formula_job(project)
 
 
 def _formula_job(project: Project) -> list[Trained]:
-    formula = parse(project.formula or "")
+    formula = parse(project.formula or "" if project.rpn is None else formula_of(project.rpn))
     ranges = ordered_ranges(formula, project.ranges)
     if unknown := set(project.ports) - {*ranges, OUTPUT}:
         raise InputError(f"ports: {min(unknown)!r} is neither a variable of the formula nor its output, {OUTPUT}.")
@@ -61,14 +62,16 @@ def _formula_job(project: Project) -> list[Trained]:
     output = None if OUTPUT in ranges else _output_port(ports.pop(OUTPUT, None))
     designing, testing = np.random.default_rng(project.seed).spawn(2)
     target = project.max_nrmse or DEFAULT_MAX_NRMSE
-    designs = compile_formula(formula, ranges, ports, output, target, project.max_luts, designing)
+    compiler = FormulaCompiler(formula, ranges, ports, output, target, designing)
+    designs = [compiler.for_fabric(project.grid.word)] if project.grid else compiler.for_pipeline(project.max_luts)
     x = uniform_rows(ranges, min(_FORMULA_TEST_ROWS, 16_000_000 // len(ranges)), testing)
     with np.errstate(all="ignore"):
         y = formula.value(dict(zip(ranges, x.T, strict=True)))
     x, y = x[np.isfinite(y)], y[np.isfinite(y)]  # as written, a term can overflow where the whole does not
     if len(y) < 2:
         raise InputError("A term of the formula is too large for a floating-point number all over its ranges.")
-    facts = {"job": {"kind": "formula", "ranges": ranges}, "formula": expression_text(formula, ranges)}
+    job = {"kind": "formula", "ranges": ranges} | ({"rpn": rpn_lines(formula)} if project.grid else {})
+    facts = {"job": job, "formula": expression_text(formula, ranges)}
     return [Trained(replace(design, name=project.name or "formula"), facts, tuple(ranges), x, y) for design in designs]
 
 
@@ -91,7 +94,8 @@ def _table_job(project: Project) -> list[Trained]:
 
     from sheffer.model.training import train_on
 
-    points, order = train_on(data, fixed, project.max_luts, project.max_nrmse, project.seed)
+    word = project.grid.word if project.grid else None
+    points, order = train_on(data, fixed, project.max_luts, project.max_nrmse, project.seed, word)
     if not order:
         smallest = min(point.luts for point in points)
         raise CheckError(

@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sheffer.boards import Client, flash_bitstream
 from sheffer.cells import Design
 from sheffer.errors import InputError
-from sheffer.flow import stages
-from sheffer.hdl import DEFAULT_CLOCK_MHZ
+from sheffer.flow import exporting, measuring, simulating, stages
+from sheffer.hdl import Pipeline
 from sheffer.parts import PARTS
 from sheffer.progress import step
 from sheffer.project import Hardware, Project, load_project
 from sheffer.sim import rtl_engine
-from sheffer.workspace import DESIGN, PORTS, REPORT, Workspace
+from sheffer.workspace import DESIGN, PORTS, PROGRAM, REPORT, Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,36 +74,55 @@ def train(source: Any = None, out: str | Path | None = None, **options: Any) -> 
     space = Workspace(project.out)
     trained = _trained(project, space)[0]
     stages.adopt(space, trained, project)
-    stages.check_budget(space.report["estimate"]["lut4"], project, estimated=True)
+    measuring.check_budget(space.report.get("estimate", {}).get("lut4", 0), project, estimated=True)
     return _finish(space, trained)
 
 
-def export(out: Folder, *, name: str | None = None, part: str | None = None, clock_mhz: float | None = None) -> Result:
-    """Write a trained design's Verilog, ports.json and testbench."""
-    space, options = _opened(out, name=name, part=part, clock_mhz=clock_mhz)
+def export(out: Folder, **options: Any) -> Result:
+    """Write a trained design's Verilog, ports.json and testbench, and a fabric's program.
+
+    ``options`` are name, part, clock_mhz, backend, tiles, word_bits, board and axi. They are kept for later steps.
+    """
+    space, hardware = _opened(out, **options)
     with step("export"):
-        stages.export(space, options)
+        exporting.export(space, hardware)
+        measuring.record_latency(space)
     return _finish(space)
 
 
 def simulate(out: Folder) -> Result:
     """Check the exported Verilog against the integer model, bit for bit, in Verilator."""
-    space, _ = _opened(out)
+    space, options = _opened(out)
     with step("simulate"):
-        stages.simulate(space)
+        simulating.simulate(space, options)
     return _finish(space)
 
 
 def synth(
-    out: Folder, *, part: str | None = None, clock_mhz: float | None = None, max_luts: int | None = None
+    out: Folder,
+    *,
+    part: str | None = None,
+    clock_mhz: float | None = None,
+    max_luts: int | None = None,
+    board: str | Path | None = None,
 ) -> Result:
-    """Measure the exported Verilog's area and Fmax, and hold them to the budget and the clock."""
-    space, options = _opened(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts)
+    """Measure the exported Verilog's area and Fmax, and hold them to the budget and the clock.
+
+    For a board it also makes the bitstream, after exporting again if the board or its clock has changed.
+    """
+    space, options = _opened(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts, board=board)
+    measuring.check_grid(options)
+    space.rtl()
+    surrounded = (
+        options.board or PARTS[options.part].family == "xcup" or space.names("board/") or space.names("vivado/")
+    )
     with step("synth"):
-        netlist = stages.map_to_luts(space, options)
-        stages.check_budget(netlist.area.lut4, options)
-        stages.route(space, netlist, options)
-        stages.check_clock(space, options)
+        if surrounded and space.report["export"]["for"] != exporting.goal(options):
+            exporting.export(space, options)
+        netlist = measuring.map_to_luts(space, options)
+        measuring.check_budget(netlist.area.lut4, options)
+        measuring.route(space, netlist, options)
+        measuring.check_clock(space, options)
     return _finish(space)
 
 
@@ -114,54 +134,83 @@ def report(out: Folder) -> Result:
 def build(source: Any = None, out: str | Path | None = None, **options: Any) -> Result:
     """Train, export, synthesize, simulate and report. It takes the arguments of `train`.
 
-    If synthesis finds a design over the budget, a smaller one takes its place. If it misses the clock, it
+    If synthesis finds a pipeline over the budget, a smaller one takes its place. If it misses the clock, it
     is cut into more stages.
     """
     project = load_project(source, out=out, **options)
     space = Workspace(project.out)
     space.claim([PORTS, stages.VECTORS, stages.TESTBENCH, stages.MARKDOWN])
+    space.claim([PROGRAM, exporting.LISTING] if project.grid else [])
+    measuring.check_grid(project)
+    exporting.clock_mhz(project)  # A clock that the board cannot make is refused before training.
     choices = _trained(project, space)
     with step("export and synth"):
         for trained in choices:
             stages.adopt(space, trained, project)
             luts = _implement(space, project)
-            if project.max_luts is None or luts <= project.max_luts:
+            if project.grid or project.max_luts is None or luts <= project.max_luts:
                 break
-        stages.check_budget(luts, project)
-        stages.check_clock(space, project)
+        measuring.check_budget(luts, project)
+        measuring.check_clock(space, project)
     with step("simulate"):
-        stages.simulate(space)
+        simulating.simulate(space, project)
     return _finish(space, trained, write_markdown=True)
 
 
 def _implement(space: Workspace, options: Hardware) -> int:
     """Export and route in more and more stages until the clock is met. Returns the LUTs, early if too many."""
-    clock, squeeze, tried = options.clock_mhz or DEFAULT_CLOCK_MHZ, 1.0, None
+    squeeze, tried = 1.0, None
     for _ in range(_TIMING_TRIES):
-        schedule = stages.export(space, options, squeeze).schedule
-        if schedule.stages == tried:
+        core = exporting.export(space, options, squeeze)
+        schedule = core.schedule if isinstance(core, Pipeline) else None
+        if schedule and schedule.stages == tried:
             break
-        netlist, tried = stages.map_to_luts(space, options), schedule.stages
-        if options.max_luts is not None and netlist.area.lut4 > options.max_luts:
+        netlist = measuring.map_to_luts(space, options)
+        if schedule and options.max_luts is not None and netlist.area.lut4 > options.max_luts:
             break
-        fmax = stages.route(space, netlist, options)
-        if fmax >= clock:
+        fmax = measuring.route(space, netlist, options)
+        if not schedule or fmax is None or fmax >= exporting.clock_mhz(options):
             break
-        squeeze = 0.97 * schedule.period_ns * PARTS[options.part].slowness * fmax / 1000
+        squeeze, tried = 0.97 * schedule.period_ns * PARTS[options.part].slowness * fmax / 1000, schedule.stages
     return netlist.area.lut4
 
 
-def predict(out: Folder, rows: Any, *, engine: str = "integer") -> "pd.DataFrame":
+def predict(
+    out: Folder, rows: Any, *, engine: str | None = None, port: str | None = None, baud: int | None = None
+) -> "pd.DataFrame":
     """A design's outputs for a CSV file or a DataFrame, whose columns are matched by name.
 
-    The engine is ``float`` for the real model, ``integer`` for the circuit's model, or ``rtl`` for its Verilog.
+    The engine is ``float`` for the real model, ``integer`` (the default) for the circuit's model, or ``rtl`` for
+    its Verilog. With ``port``, the board at that serial device answers instead; a fabric is first given its program.
     """
     from sheffer.prediction import predictions
 
-    if engine not in ("float", "integer", "rtl"):
+    if engine not in (None, "float", "integer", "rtl"):
         raise InputError(f"--engine is float, integer or rtl, not {engine!r}.")
+    if (port and engine) or (baud is not None and not port):
+        raise InputError("Give either --port or --engine." if port else "--baud is for --port.")
     space = Workspace(Path(out))
     design = space.design
-    if engine == "rtl":
-        return predictions(design, rows, rtl_engine(*space.rtl()))
-    return predictions(design, rows, design.circuit.evaluate if engine == "integer" else None)
+    if not port and engine != "rtl":
+        return predictions(design, rows, None if engine == "float" else design.circuit.evaluate)
+    verilog, ports = space.rtl()
+    if not port:
+        return predictions(design, rows, rtl_engine(verilog, ports, space.program(ports)))
+    baud = ports.get("baud") if baud is None else baud
+    if baud is None or baud < 1:
+        raise InputError(f"Give the port's speed with a positive --baud, or export {space.folder} with --board.")
+    with Client(str(port), baud, verilog, ports, space.program(ports)) as client:
+        return predictions(design, rows, client)
+
+
+def flash(out: Folder, *, permanent: bool = False) -> None:
+    """Send the bitstream to the board with openFPGALoader: to the FPGA, or with ``permanent`` to its flash memory."""
+    space, options = _opened(out)
+    stages.refresh_report(space, write_markdown=False)
+    name = space.report.get("board", {}).get("bitstream", "")
+    if not options.board or not space.is_intact(name):
+        raise InputError(
+            f"{space.folder} holds no bitstream of its present Verilog. Run `sheffer synth --board NAME` on it."
+        )
+    with step("flash"):
+        flash_bitstream(options.board, space.folder / name, permanent=permanent)

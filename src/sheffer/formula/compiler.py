@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
 from sheffer.cells import Design, Port
 from sheffer.cells.intervals import TooWideError
 from sheffer.cells.kinds import Array
+from sheffer.cells.words import MOST_WORD_BITS, Word
 from sheffer.errors import CheckError, InputError
 from sheffer.formula.syntax import CONSTANTS, Expression
 from sheffer.formula.translate import translate
 from sheffer.progress import working
-from sheffer.quantise import Datapath, Search, Variable
+from sheffer.quantise import Datapath, Search, Variable, word_design
 
 OUTPUT = "y"
 _DESIGN_ROWS = 1 << 14
@@ -51,58 +53,90 @@ def _weighted_rows(ranges: Ranges, count: int, random: np.random.Generator) -> t
     return (low[:, None] + (high - low)[:, None] * fractions).T, weights / weights.sum()
 
 
-def compile_formula(
-    formula: Expression,
-    ranges: Ranges,
-    ports: Mapping[str, Port],
-    output: Port | None,
-    max_nrmse: float,
-    max_luts: int | None,
-    random: np.random.Generator,
-) -> list[Design]:
-    """Designs whose NRMSE, on inputs that are uniform over their ranges, is at most ``max_nrmse``.
+class FormulaCompiler:
+    """Makes designs whose NRMSE, on inputs that are uniform over their ranges, is at most ``max_nrmse``.
 
-    The first is the best, and the others are ever smaller, to fall back on if it is over the budget.
     ``ports`` and ``output`` are the formats that the user fixed.
     """
-    graphs = list(dict.fromkeys(translate(formula, ranges, multiply=multiply) for multiply in (False, True)))
-    variables = [_variable(name, *ends, ports.get(name)) for name, ends in ranges.items()]
-    design_rows = _weighted_rows(ranges, _DESIGN_ROWS, random)
-    rows, weights = _weighted_rows(ranges, _CHECK_ROWS, random)
-    truth = graphs[0].evaluate(rows)[:, 0]
-    deviation = math.sqrt(weights @ (truth - weights @ truth) ** 2)
-    if not deviation > 1e-12 * np.abs(truth).max() or deviation < 1e-100:
-        raise InputError(f"The formula is {truth[0]:.6g} all over its ranges, so there is no circuit to build.")
-    spreads = (truth - weights @ truth) ** 2 / deviation**2
 
-    def measure(design: Design) -> float:
+    def __init__(
+        self,
+        formula: Expression,
+        ranges: Ranges,
+        ports: Mapping[str, Port],
+        output: Port | None,
+        max_nrmse: float,
+        random: np.random.Generator,
+    ) -> None:
+        self._output, self._max_nrmse = output, max_nrmse
+        self._remedy = "widen the fixed ports" if ports or output else "narrow the ranges"
+        self._graphs = list(dict.fromkeys(translate(formula, ranges, multiply=multiply) for multiply in (False, True)))
+        self._variables = [_variable(name, *ends, ports.get(name)) for name, ends in ranges.items()]
+        self._design_rows = _weighted_rows(ranges, _DESIGN_ROWS, random)
+        self._rows, self._weights = rows, weights = _weighted_rows(ranges, _CHECK_ROWS, random)
+        self._truth = truth = self._graphs[0].evaluate(rows)[:, 0]
+        self._deviation = math.sqrt(weights @ (truth - weights @ truth) ** 2)
+        if not self._deviation > 1e-12 * np.abs(truth).max() or self._deviation < 1e-100:
+            raise InputError(f"The formula is {truth[0]:.6g} all over its ranges, so there is no circuit to build.")
+        self._spreads = (truth - weights @ truth) ** 2 / self._deviation**2
+
+    def _error(self, design: Design) -> float:
         """The error, raised by three standard errors of its ratio to the deviation, here and on their rows."""
-        squares = (design.predict(rows)[:, 0] - truth) ** 2
+        weights, variance = self._weights, self._deviation**2
+        squares = (design.predict(self._rows)[:, 0] - self._truth) ** 2
         mean = weights @ squares
-        luck = (weights * (weights + 1 / _OTHERS_ROWS)) @ (squares / deviation**2 - mean / deviation**2 * spreads) ** 2
-        return math.sqrt(mean + 3 * deviation**2 * math.sqrt(luck))
+        luck = (weights * (weights + 1 / _OTHERS_ROWS)) @ (squares / variance - mean / variance * self._spreads) ** 2
+        return math.sqrt(mean + 3 * variance * math.sqrt(luck))
 
-    def rank(search: Search) -> tuple[float, float]:
-        return (max(search.best.error / deviation, max_nrmse), search.best.merit) if search.best else (math.inf, 0)
-
-    working("train: choosing word lengths and tables")
-    try:
-        datapaths = [Datapath(graph, variables, *design_rows, output=output) for graph in graphs]
-    except TooWideError as error:
-        raise InputError(f"The formula cannot be built on these ranges: {error}.") from error
-    search = min((Search(path, OUTPUT, measure, max_nrmse * deviation, max_luts) for path in datapaths), key=rank)
-    if search.best:
-        search.refine(min(_REFINING_WORK // len(search.best.design.integer.cells), _MOST_REFINEMENTS))
-    found = search.best
-    if found is None or found.error > max_nrmse * deviation:
-        reached = f"the best circuit reaches {found.error / deviation:.2g}" if found else "its wires grow too wide"
-        remedy = (
-            "Raise --max-nrmse, or widen the fixed ports."
-            if ports or output
-            else "Raise --max-nrmse, or narrow the ranges."
+    def _missed(self, error: float, remedy: str) -> CheckError:
+        reached = (
+            f"the best circuit reaches {error / self._deviation:.2g}" if error < math.inf else "its wires grow too wide"
         )
-        raise CheckError(f"The error target of {max_nrmse:g} cannot be met: {reached}. {remedy}")
-    return [candidate.design.without_unused_inputs() for candidate in (found, *search.smaller_than(found))]
+        return CheckError(
+            f"The error target of {self._max_nrmse:g} cannot be met: {reached}. Raise --max-nrmse, or {remedy}."
+        )
+
+    def for_pipeline(self, max_luts: int | None) -> list[Design]:
+        """The best design, then ever smaller ones, to fall back on if it is over the budget."""
+        allowed = self._max_nrmse * self._deviation
+
+        def rank(search: Search) -> tuple[float, float]:
+            return (max(search.best.error, allowed), search.best.merit) if search.best else (math.inf, 0)
+
+        working("train: choosing word lengths and tables")
+        try:
+            paths = [
+                Datapath(graph, self._variables, *self._design_rows, output=self._output) for graph in self._graphs
+            ]
+        except TooWideError as error:
+            raise InputError(f"The formula cannot be built on these ranges: {error}.") from error
+        search = min((Search(path, OUTPUT, self._error, allowed, max_luts) for path in paths), key=rank)
+        if search.best:
+            search.refine(min(_REFINING_WORK // len(search.best.design.integer.cells), _MOST_REFINEMENTS))
+        found = search.best
+        if found is None or found.error > allowed:
+            raise self._missed(found.error if found else math.inf, self._remedy)
+        return [candidate.design.without_unused_inputs() for candidate in (found, *search.smaller_than(found))]
+
+    def for_fabric(self, word: Word) -> Design:
+        """The design with the fewest cells on those words. If none will do, the error names a word that would."""
+        allowed = self._max_nrmse * self._deviation
+        error, design = self._on_words(word, allowed)
+        if design and error <= allowed:
+            return design.without_unused_inputs()
+        wider = range(word.bits + 1, MOST_WORD_BITS + 1)
+        enough = next((bits for bits in wider if self._on_words(Word(bits), allowed)[0] <= allowed), None)
+        raise self._missed(error, f"set --word-bits {enough}" if enough else f"{self._remedy}, or use the pipeline")
+
+    def _on_words(self, word: Word, allowed: float) -> tuple[float, Design | None]:
+        found = []
+        for graph in self._graphs:
+            with suppress(TooWideError):
+                design = word_design(graph, self._variables, self._design_rows[0], [self._output or OUTPUT], word)
+                found.append((self._error(design), design))
+        return min(
+            found, key=lambda pair: (max(pair[0], allowed), len(pair[1].integer.cells)), default=(math.inf, None)
+        )
 
 
 def _variable(name: str, low: float, high: float, port: Port | None) -> Variable:

@@ -9,6 +9,8 @@ import sympy
 from sheffer.cells import Graph, Port, kinds
 from sheffer.formula.syntax import Expression
 
+_CALLS = {"ln": "log({})", "log2": "log({}, 2)", "log10": "log({}, 10)", "eml": "(exp({}) - log(Abs({})))"}
+
 
 def symbol(name: str) -> str:
     """The name itself, or a call of Symbol where SymPy would take it for something else."""
@@ -30,9 +32,7 @@ def expression_text(node: Expression, variables: Collection[str]) -> str:
         case "name":
             return symbol(node.word) if node.word in variables else "E" if node.word in "eE" else "pi"
         case "call":
-            return {"ln": "log({})", "log2": "log({}, 2)", "log10": "log({}, 10)"}.get(
-                node.word, node.word + "({})"
-            ).format(parts[0])
+            return _CALLS.get(node.word, node.word + "({})").format(*parts)
         case "power":
             return "**".join(parts)
         case "signed":

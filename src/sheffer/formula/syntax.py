@@ -19,7 +19,7 @@ _PARSER = Lark(
     ?product: signed | signed (MUL signed)+
     ?signed: power | ADD signed
     ?power: atom | atom _POWER signed
-    ?atom: NUMBER -> number | NAME -> name | NAME "(" sum ")" -> call | "(" sum ")" -> group
+    ?atom: NUMBER -> number | NAME -> name | NAME "(" sum ("," sum)* ")" -> call | "(" sum ")" -> group
     ADD: "+" | "-" | "−"
     MUL: /\*(?!\*)/ | "/" | "·" | "×"
     _POWER: "**" | "^"
@@ -33,7 +33,15 @@ _PARSER = Lark(
 )
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e, "E": math.e}
-FUNCTIONS = {"sqrt": np.sqrt, "exp": np.exp, "log": np.log, "ln": np.log, "log2": np.log2, "log10": np.log10}
+FUNCTIONS: dict[str, Any] = {
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "log": np.log,
+    "ln": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "eml": lambda u, v: np.exp(u) - np.log(np.abs(v)),
+}
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
@@ -63,13 +71,17 @@ class Expression:
             case "name":
                 return variables[self.word] if self.word in variables else CONSTANTS[self.word]
             case "call":
-                return FUNCTIONS[self.word](operands[0])
+                return FUNCTIONS[self.word](*operands)
             case "power":
                 return np.power(operands[0], operands[1])
         total = float(self.kind == "product")
         for operator, operand in zip(self.word, operands, strict=True):
             total = _OPERATORS[operator](total, operand)
         return total
+
+
+def arity(function: str) -> int:
+    return 2 if function == "eml" else 1
 
 
 def parse(text: str) -> Expression:
@@ -100,6 +112,8 @@ def _expression(tree: Tree, text: str, depth: int) -> Expression:
         word = word.lower()
         if word not in FUNCTIONS:
             raise InputError(f"The formula calls {word}, which is not one of {', '.join(FUNCTIONS)}.")
+        if len(operands) != arity(word):
+            raise InputError(f"The formula gives {word} {len(operands)} argument(s), and it takes {arity(word)}.")
     if tree.data in ("sum", "product", "signed"):
         word = {"sum": "+", "product": "*", "signed": ""}[tree.data] + word.translate(str.maketrans("−·×", "-**"))
     return Expression(str(tree.data), word, operands, text[tree.meta.start_pos : tree.meta.end_pos])

@@ -166,6 +166,10 @@ class _Translator:
                 return self._power(node.operands[0], values[0], _Product(0.5))
             case "call" if node.word == "exp":
                 return self._exp(values[0])
+            case "call" if node.word == "eml":
+                self.require_nonzero(node.operands[1], values[1], "is inside a logarithm")
+                logarithm = self._wrapped(self._ln(values[1])).times(_Product(-1.0))
+                return self._wrapped(self._sum([self._exp(values[0]), logarithm]))
         self.require_not_negative(node.operands[0], values[0], "is inside a logarithm")
         self.require_nonzero(node.operands[0], values[0], "is inside a logarithm")
         return self._wrapped(self._ln(values[0])).times(_Product(1 / math.log(_LOG_BASES[node.word])))

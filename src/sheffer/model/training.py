@@ -8,6 +8,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from sheffer.cells import Port
+from sheffer.cells.words import Word
 from sheffer.data.dataset import Dataset
 from sheffer.model.classifier.training import train_classifier
 from sheffer.model.front import Point, ranked
@@ -15,15 +16,20 @@ from sheffer.model.regressor.training import error_ceiling, train_regressor
 
 
 def train_on(
-    data: Dataset, fixed: Mapping[str, Port], max_luts: int | None, max_nrmse: float | None, seed: int
+    data: Dataset,
+    fixed: Mapping[str, Port],
+    max_luts: int | None,
+    max_nrmse: float | None,
+    seed: int,
+    word: Word | None = None,
 ) -> tuple[list[Point], list[Point]]:
-    """Every model that was trained, and those that may be used, in order of preference."""
+    """Every model that was trained, and those that may be used, in order of preference. ``word`` is the fabric's."""
     random = np.random.default_rng(seed)
     with _repeatable(seed):
         if data.target.labels is None:
-            points = train_regressor(data, fixed, max_luts, max_nrmse, random)
+            points = train_regressor(data, fixed, max_luts, max_nrmse, random, word)
         else:
-            points = train_classifier(data, fixed, max_luts, random)
+            points = train_classifier(data, fixed, max_luts, random, word)
     if max_luts is not None:
         # A circuit that reads nothing fits any budget, and meets nobody's need.
         points = [point for point in points if point.design.used_inputs()] or points

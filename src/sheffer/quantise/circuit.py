@@ -45,7 +45,7 @@ def build_design(datapath: Datapath, name: str, prices: Mapping[Part, Prices]) -
     if not settled:
         return design
     ports = [
-        _aligned_port(variable, design.inputs[number].bits) if number in settled else ports[number]
+        aligned_port(variable, design.inputs[number].bits) if number in settled else ports[number]
         for number, variable in enumerate(variables)
     ]
     return _Circuit(datapath, ports, fixed | settled, prices).design(name)
@@ -57,7 +57,7 @@ def _open_port(variable: Variable) -> Port:
     return Port(name=variable.name, bits=_OPEN_BITS, offset=variable.low + step / 2, step=step)
 
 
-def _aligned_port(variable: Variable, bits: int) -> Port:
+def aligned_port(variable: Variable, bits: int) -> Port:
     """A port whose values are whole steps from zero, as a multiplier needs. It has room for a missing code."""
     bits = max(bits, 2)
     step = (variable.high - variable.low) / (2**bits - 1 - variable.gaps)

@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 
 from sheffer.cells import Graph, Port, kinds
-from sheffer.cells.intervals import LARGEST, TooWideError, extreme
 from sheffer.cells.kinds import Array
 from sheffer.cells.rewrites import split_eml
 from sheffer.quantise.curves import Curve, line
+from sheffer.quantise.ranges import reach_of
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ class _Form:
 class Datapath:
     """The wires of a real graph with one output, in order.
 
-    With ``observed``, the rows are measurements that cover only part of the variables' box, and a wire
-    whose range over the box is far wider than over the rows saturates. ``output`` fixes the output port.
+    ``observed`` says that the rows are measurements, as for `reach_of`. ``output`` fixes the output port.
     """
 
     def __init__(
@@ -154,27 +153,11 @@ class Datapath:
 
     def _add(self, place: int, kind: Literal["sum", "product"], low: float, high: float) -> Wire:
         values = self._values[place]
-        seen = values[np.isfinite(values)]
-        least, most = float(seen.min()), float(seen.max())
-        if max(-least, most) > LARGEST:
-            raise TooWideError(f"a value inside the circuit passes {LARGEST:g}")
-        if not self._observed and not high - low <= 1.2 * (most - least):
-            low = max(low, extreme(self._graph, place, self._box, largest=False, zero_matters=True).bound)
-            high = min(high, extreme(self._graph, place, self._box, largest=True, zero_matters=True).bound)
-        wire = Wire(kind, self._graph.origin(place), values, min(low, least), max(high, most))
-        if not high - low <= (4 if self._observed else 1e4) * (most - least):
-            room = (most - least) / 2
-            wire.low, wire.high, wire.held = max(wire.low, least - room), min(wire.high, most + room), True
-        if self._observed and place in self._logged() and least * most > 0 >= wire.low * wire.high:
-            # Stop short of the logarithm's pole, which no row comes near.
-            wire.low, wire.high = (least / 2, wire.high) if least > 0 else (wire.low, most / 2)
-            wire.held = True
+        reach = reach_of(self._graph, place, values, (low, high), self._box, observed=self._observed)
+        wire = Wire(kind, self._graph.origin(place), values, reach.low, reach.high, held=reach.held)
         self.wires.append(wire)
         self._wire_of.setdefault(place, wire)
         return wire
-
-    def _logged(self) -> set[int]:
-        return {cell.sources[0] for cell in self._graph.cells if isinstance(cell, kinds.Ln)}
 
     def _weigh(self, weights: Array) -> None:
         slopes = {wire: np.zeros(len(weights)) for wire in self.wires}

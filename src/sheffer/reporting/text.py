@@ -10,6 +10,7 @@ from sheffer.cells import Design
 from sheffer.cells.names import wire_names
 
 Report = Mapping[str, Any]
+_MAIN_CELLS = "_LC$|COMB|^LUT4|RAM$|DP16KD|DSP|MULT"
 
 
 def _figure(number: float | None, spec: str = ".3g") -> str:
@@ -28,19 +29,35 @@ def summary(report: Report) -> dict[str, str]:
                 f"R² {_figure(score['r2'], '.6g')}"
             )
         lines["Score"] += f" on {score['rows']:,} test rows"
+    if fabric := report.get("fabric"):
+        lines["Fabric"] = (
+            f"one row each {fabric['interval_cycles']} clock(s) on {fabric['tiles']} tiles of "
+            f"{fabric['word_bits']} bits; {fabric['instructions']} instructions on {fabric['tiles_used']} tile(s) fill "
+            f"{fabric['slot_use']:.0%} of the slots"
+        )
     if simulation := report.get("simulation"):
         lines["Simulation"] = f"{simulation['mismatches']} mismatches in {simulation['vectors']:,} vectors"
+        if serial := simulation.get("serial_vectors"):
+            lines["Simulation"] += f", and in {serial} through the serial shell"
     if area := report.get("area"):
-        timing = report["timing"]
-        lines["Area"] = (
-            f"{area['lut4']} LUT4, {area['ff']} FF, {area['bram']} block RAM, {area['dsp']} DSP on {area['part']}"
-        )
+        luts = f"{area['lut4']} LUT{6 if 'vivado' in report else 4}"
+        lines["Area"] = f"{luts}, {area['ff']} FF, {area['bram']} block RAM, {area['dsp']} DSP on {area['part']}"
+    elif estimate := report.get("estimate"):
+        lines["Area"] = f"about {estimate['lut4']} LUT4 (estimated)"
+    if vivado := report.get("vivado"):
+        lines["Timing"] = f"unknown: {vivado['script']} is written, and has not been run"
+    if area and (timing := report.get("timing")):
         lines["Latency"] = (
             f"{timing['latency_ns']:.2f} ns: {timing['latency_cycles']} cycle(s) at {timing['fmax_mhz']:.1f} MHz"
         )
         lines["Area x latency"] = f"{area['lut4'] * timing['latency_ns']:,.0f} LUT4·ns"
-    elif estimate := report.get("estimate"):
-        lines["Area"] = f"about {estimate['lut4']} LUT4 (estimated)"
+    if board := report.get("board"):
+        lines["Board"] = (
+            f"{board['bitstream']} for the {printable(board['title'])}, at {board['clock_mhz']:g} MHz and "
+            f"{board['baud']:,} baud; not run on a board"
+        )
+        main_kinds = [(kind, *counts) for kind, counts in board["use"].items() if re.search(_MAIN_CELLS, kind)]
+        lines["Use of the part"] = ", ".join(f"{used} of {available} {kind}" for kind, used, available in main_kinds)
     return lines
 
 
@@ -55,11 +72,14 @@ def _escaped(text: object) -> str:
 def markdown(report: Report, design: Design) -> str:
     environment = Environment(loader=PackageLoader("sheffer.reporting"), trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"text": _escaped, "code": printable, "figure": _figure}
-    ports = zip(
-        wire_names("in", design.inputs) + wire_names("out", design.outputs),
-        design.inputs + design.outputs,
-        strict=True,
-    )
+    wires = wire_names("in", design.inputs) + wire_names("out", design.outputs)
+    if fabric := report.get("fabric"):
+        wires = [
+            f"lanes_{side}, lane {lane}, slot {slot}"
+            for side in ("in", "out")
+            for lane, slot in fabric[f"places_{side}"]
+        ]
+    ports = zip(wires, design.inputs + design.outputs, strict=True)
     return environment.get_template("report.md.j2").render(
         report, name=design.name, summary=summary(report), ports=ports
     )

@@ -1,4 +1,4 @@
-"""Simulation in Verilator: the cocotb testbench, its vectors, and the fast engine."""
+"""Simulation in Verilator: the cocotb testbench, its vectors, the fast engine, and a board's shell."""
 
 from sheffer.sim.bench import run_testbench, testbench_source
 from sheffer.sim.engine import rtl_engine

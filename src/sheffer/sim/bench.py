@@ -17,7 +17,7 @@ def testbench_source() -> str:
     return (files("sheffer.sim") / "templates" / "testbench.py").read_text(encoding="utf-8")
 
 
-def run_testbench(verilog: str, ports: Mapping[str, Any], vectors: str) -> dict[str, Any]:
+def run_testbench(verilog: str, ports: Mapping[str, Any], vectors: str, program: bytes = b"") -> dict[str, Any]:
     """Counts of vectors and mismatches, and the measured latency. Any fault is an error that names its row."""
     # Under pytest, cocotb's runner changes how it reports.
     environment = {
@@ -35,6 +35,7 @@ def run_testbench(verilog: str, ports: Mapping[str, Any], vectors: str) -> dict[
         for path, text in contents.items():
             (folder / path).parent.mkdir(exist_ok=True)
             (folder / path).write_text(text, encoding="utf-8")
+        (folder / "program.bin").write_bytes(program)
         try:
             run("verilator", [sys.executable, "tb/testbench.py", "result.json"], folder, environment)
         except ToolError:

@@ -15,8 +15,15 @@ _RANDOM_ROWS = 8000
 _SIFTED_CODES = 2_000_000
 
 
-def input_vectors(design: Design, test_codes: Array, seed: int) -> Array:
-    """Rows of input codes, starting with the test rows. A core with few input bits gets every code."""
+def input_vectors(design: Design, test_codes: Array, seed: int, most: int | None = None) -> Array:
+    """Rows of input codes: the test rows, then directed and random ones, of which an even share if over ``most``."""
+    codes = _all_vectors(design, test_codes, seed)
+    others = codes[len(test_codes) :]
+    return np.concatenate([test_codes, others[:: -(-len(others) // most)]]) if most and len(others) > most else codes
+
+
+def _all_vectors(design: Design, test_codes: Array, seed: int) -> Array:
+    """A core with few input bits gets every code."""
     if not design.inputs:
         return np.zeros((max(len(test_codes), 1), 0), np.int64)
     lows, highs = np.array(design.code_ranges).T

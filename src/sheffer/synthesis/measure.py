@@ -22,6 +22,14 @@ _SOFT_COMPARES = " -nowidelut -cmp2softlogic"
 RECIPES = {
     "ecp5": tuple(f"synth_ecp5 -nobram -nodsp -nolutram{flags}" for flags in ("", " -nowidelut", _SOFT_COMPARES)),
     "ice40": ("synth_ice40 -nobram", "synth_ice40 -nobram -noabc9"),
+    "gowin": ("synth_gowin -family gw1n -nobram -nolutram -nowidelut",),
+    "xcup": ("synth_xilinx -family xcup -flatten -noiopad -noclkbuf -nobram -nolutram -nodsp -nosrl",),
+}
+
+# The LUTs that each cell takes from the part, as nextpnr or the vendor counts them.
+_LUTS = {"SB_LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6, "ALU": 1, "RAM16SDP4": 6, "INV": 1, "SRL16E": 1, "SRLC32E": 1}
+_LUTS |= {"RAM32M": 4, "RAM64M": 4, "RAM32M16": 8, "RAM64M8": 8, "RAM32X16DR8": 8} | {
+    f"LUT{inputs}": 1 for inputs in range(1, 7)
 }
 
 Job = TypeVar("Job")
@@ -30,7 +38,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Area:
-    """The core's own cells. On ECP5, ``lut4`` counts a CCU2C as two."""
+    """The core's own cells. ``lut4`` takes in carry cells and LUT RAM. On UltraScale+ its LUTs have six inputs."""
 
     lut4: int
     ff: int
@@ -65,7 +73,8 @@ def synthesize(verilog: str, ports: Mapping[str, Any], part: Part) -> Netlist:
     """The smallest netlist that the family's recipes give."""
     working("synth: starting Yosys (its first run on a machine takes about a minute)")
     recipes = [recipe for recipe in RECIPES[part.family] if " >= " in verilog or _SOFT_COMPARES not in recipe]
-    working(f"synth: Yosys {yowasp_version('yosys')}, {len(recipes)} recipes")
+    recipes = [part.full_recipe] if "fabric" in ports else recipes
+    working(f"synth: Yosys {yowasp_version('yosys')}, {len(recipes)} recipe(s)")
     wrapper = wrapper_rtlil(ports, few_pins=part.family == "ice40")
 
     def run(recipe: str) -> Netlist:
@@ -92,18 +101,18 @@ def count_cells(module: Mapping[str, Any]) -> Area:
         return sum(count for kind, count in kinds.items() if kind.startswith(prefixes))
 
     return Area(
-        lut4=total("LUT4", "SB_LUT4") + 2 * total("CCU2C"),
-        ff=total("TRELLIS_FF", "SB_DFF"),
-        bram=total("DP16KD", "SB_RAM", "SB_SPRAM"),
-        dsp=total("MULT18X18D", "SB_MAC16"),
+        lut4=sum(count * _LUTS.get(kind, 0) for kind, count in kinds.items()),
+        ff=total("TRELLIS_FF", "SB_DFF", "DFF", "FD"),
+        bram=total("DP16KD", "SB_RAM", "SB_SPRAM", "SDP", "DPB", "DPX9", "RAMB"),
+        dsp=total("MULT", "SB_MAC16", "DSP48"),
     )
 
 
 def place_and_route(netlist: Netlist, part: Part, clock_mhz: float) -> Timing:
     """The routed Fmax for each placement seed."""
-    tool = f"nextpnr-{part.family}"
+    tool, alone = part.nextpnr, "--out-of-context" if part.family == "ecp5" else "--pcf-allow-unconstrained"
     working(f"synth: {netlist.area.lut4} LUT4; nextpnr {yowasp_version(tool)}, {len(SEEDS)} seeds")
-    flags = [*part.nextpnr_flags, "--freq", f"{clock_mhz:g}", "--timing-allow-fail"]
+    flags = [*part.device_flags, "--package", part.package, alone, "--freq", f"{clock_mhz:g}", "--timing-allow-fail"]
 
     def run(seed: int) -> float:
         with TemporaryDirectory(prefix="sheffer-") as name:

@@ -11,6 +11,7 @@ import numpy as np
 from sheffer.cells import Port
 from sheffer.cells.cost import compare_luts
 from sheffer.cells.kinds import Array
+from sheffer.cells.words import Word
 from sheffer.data.columns import Column
 from sheffer.model.classifier.gibbs import BINS
 from sheffer.model.predicates import Feature
@@ -20,8 +21,8 @@ _USUAL_BITS = 7
 _MOST_BITS = 30
 
 
-def port_for(column: Column, values: Array) -> Port:
-    """A linear code for a column, from its training values alone. A skewed column gets more bits."""
+def port_for(column: Column, values: Array, word: Word | None = None) -> Port:
+    """A linear code for a column, from its training values alone. A skewed column gets more bits, up to a word."""
     if column.labels is not None:
         return Port.category(column.name, column.labels, gaps=column.gaps)
     values = values[~np.isnan(values)]
@@ -39,7 +40,9 @@ def port_for(column: Column, values: Array) -> Port:
         low, high = distinct[0], distinct[-1]
     inside = distinct[(distinct >= low) & (distinct <= high)]
     narrowest_tenth = np.diff(np.quantile(inside, np.linspace(0, 1, 11))).min()
-    bits = min(max(math.ceil(math.log2(2 * (high - low) / narrowest_tenth)), _USUAL_BITS), _MOST_BITS)
+    bits = min(
+        max(math.ceil(math.log2(2 * (high - low) / narrowest_tenth)), _USUAL_BITS), word.bits if word else _MOST_BITS
+    )
     # Edges that are short decimals make rules that a person can read.
     wanted = (high - low) / (2**bits - 1 - column.gaps)
     digit = 10.0 ** math.floor(math.log10(wanted) - 1)

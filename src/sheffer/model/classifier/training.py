@@ -11,6 +11,7 @@ import torch
 
 from sheffer.cells import Port
 from sheffer.cells.estimate import estimate
+from sheffer.cells.words import Word
 from sheffer.data.dataset import Dataset
 from sheffer.errors import CheckError
 from sheffer.model.classifier.annealing import Lessons, State, anneal, pruned
@@ -34,15 +35,24 @@ class _Rung(Point):
 
 
 def train_classifier(
-    data: Dataset, fixed: Mapping[str, Port], max_luts: int | None, random: np.random.Generator
+    data: Dataset,
+    fixed: Mapping[str, Port],
+    max_luts: int | None,
+    random: np.random.Generator,
+    word: Word | None = None,
 ) -> list[Point]:
     """Classifiers of many sizes. ``fixed`` holds the ports that the user fixed, by name."""
-    return list(_Trainer(data, fixed, max_luts, random).points)
+    return list(_Trainer(data, fixed, max_luts, random, word).points)
 
 
 class _Trainer:
     def __init__(
-        self, data: Dataset, fixed: Mapping[str, Port], max_luts: int | None, random: np.random.Generator
+        self,
+        data: Dataset,
+        fixed: Mapping[str, Port],
+        max_luts: int | None,
+        random: np.random.Generator,
+        word: Word | None = None,
     ) -> None:
         classes = len(data.target.labels or ())
         scored = 1 if classes == 2 else classes
@@ -54,7 +64,9 @@ class _Trainer:
                 f"{smallest:.0f} or more. Raise --max-luts."
             )
         self.data, self.random, self.points = data, random, list[_Rung]()
-        self.inputs = [fixed.get(c.name) or port_for(c, x) for c, x in zip(data.features, data.train.x.T, strict=True)]
+        self.inputs = [
+            fixed.get(c.name) or port_for(c, x, word) for c, x in zip(data.features, data.train.x.T, strict=True)
+        ]
         self.fixed = {number for number, port in enumerate(self.inputs) if port.name in fixed}
         self.output = Port.category(data.target.name, data.target.labels or ())
         working("train: fitting a teacher")

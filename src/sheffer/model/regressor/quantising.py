@@ -1,6 +1,7 @@
 """Giving an EML network its circuit, and training it on through that circuit's tables."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -10,12 +11,12 @@ import numpy as np
 import torch
 
 from sheffer.cells import Design, Graph, Port
-from sheffer.cells.estimate import estimate
 from sheffer.cells.intervals import TooWideError
 from sheffer.cells.kinds import Array
+from sheffer.cells.words import Word
 from sheffer.data.dataset import Rows
 from sheffer.model.eml import EmlNetwork
-from sheffer.quantise import Datapath, Search, Variable, build_design, parts_of
+from sheffer.quantise import Datapath, Search, Variable, build_design, parts_of, word_design
 from sheffer.quantise.fixed import Prices
 
 QUANTISING_ROWS = 8000
@@ -31,11 +32,15 @@ class Quantiser:
     name: str
     output: Port | None
     prices: tuple[Prices, ...] = ()
+    word: Word | None = None
+    """The fabric's, in place of prices."""
 
     def datapath(self, graph: Graph) -> Datapath:
         return Datapath(graph, self.variables, self.rows, observed=True, output=self.output)
 
     def __call__(self, graph: Graph) -> Design:
+        if self.word:
+            return word_design(graph, self.variables, self.rows, [self.output or self.name], self.word, observed=True)
         datapath = self.datapath(graph)
         return build_design(datapath, self.name, dict(zip(parts_of(datapath), cycle(self.prices))))
 
@@ -66,19 +71,29 @@ def quantised(network: EmlNetwork, quantiser: Quantiser, allowed: float, refinem
     return _copy(network, replace(quantiser, prices=tuple(found.prices.values()))) if found else None
 
 
-def tuned(network: EmlNetwork, train: Rows) -> EmlNetwork:
+def on_words(network: EmlNetwork, quantiser: Quantiser, word: Word) -> EmlNetwork | None:
+    """A copy of the network with its circuit on the fabric's words, if they can hold it."""
+    twin = _copy(network, replace(quantiser, word=word))
+    try:
+        twin.design()
+    except TooWideError:
+        return None
+    return twin
+
+
+def tuned(network: EmlNetwork, train: Rows, size: Callable[[Design], float]) -> EmlNetwork:
     """Train on the circuit's own error, and keep the step with the least that is no larger."""
     x, y = (
         torch.from_numpy(train.x[: 2 * QUANTISING_ROWS]),
         torch.from_numpy(train.y[: 2 * QUANTISING_ROWS]),
     )
-    best, student, least, luts = network, _copy(network), math.inf, estimate(network.design()).luts
+    best, student, least, luts = network, _copy(network), math.inf, size(network.design())
     optimiser = torch.optim.Adam(student.parameters())
     with suppress(TooWideError):
         for _ in range(_TUNING_STEPS):
             optimiser.zero_grad()
             loss = ((student(x) - y) / student.scale).square().mean()
-            if loss.item() < least and estimate(student.design()).luts <= luts:
+            if loss.item() < least and size(student.design()) <= luts:
                 best, least = _copy(student), loss.item()
             loss.backward()
             if not all(weights.grad is not None and weights.grad.isfinite().all() for weights in student.parameters()):

@@ -10,12 +10,13 @@ import torch
 from sheffer.cells import Port
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
+from sheffer.cells.words import Word
 from sheffer.data.dataset import Dataset, Rows
 from sheffer.errors import CheckError
 from sheffer.model.eml import EmlLayer, EmlNetwork, Leaf, leaf_graph
 from sheffer.model.front import Point, as_good, ranked
 from sheffer.model.regressor.fitting import Net
-from sheffer.model.regressor.quantising import QUANTISING_ROWS, Quantiser, quantised, tuned
+from sheffer.model.regressor.quantising import QUANTISING_ROWS, Quantiser, on_words, quantised, tuned
 from sheffer.model.regressor.shapes import MAX_LEAVES, search
 from sheffer.progress import working
 from sheffer.quantise import Variable
@@ -34,8 +35,12 @@ def train_regressor(
     max_luts: int | None,
     max_nrmse: float | None,
     random: np.random.Generator,
+    word: Word | None = None,
 ) -> list[Point]:
-    """Regressors of many sizes. ``fixed`` holds the ports that the user fixed, by name."""
+    """Regressors of many sizes. ``fixed`` holds the ports that the user fixed, by name.
+
+    With ``word`` they are for the fabric, and a point's size is that of its network as a pipeline.
+    """
     order = random.permutation(len(data.train))
     train, checks = Rows(data.train.x[order], data.train.y[order]), data.validation
     networks, sizes = _real_networks(data, train, random)
@@ -64,20 +69,26 @@ def train_regressor(
         allowances = {max(share * residual, 0.8 * floor) for share in shares}
         allowances |= {floor * 10**k for k in range(1, 6) if max_luts and floor * 10**k > residual}
         allowances |= {share * (ceiling - residual) for share in (0.4, 0.7) if ceiling and ceiling > residual}
-        for allowed in sorted(allowances):
-            if network := quantised(networks[place], quantiser, math.sqrt(allowed), 0):
-                points.append(_point(network, data))
+        for allowed in [max(allowances)] if word else sorted(allowances):
+            network = quantised(networks[place], quantiser, math.sqrt(allowed), 0)
+            built = on_words(network, quantiser, word) if network and word else network
+            if network and built:
+                points.append(_point(built, data, estimate(network.design()).luts))
     if not points:
-        raise CheckError("No network that fits the table could be quantised: its wires grow too wide.")
+        remedy = " Raise --word-bits." * bool(word)
+        raise CheckError(f"No network that fits the table could be quantised: its wires grow too wide.{remedy}")
 
-    chosen = (ranked(points, max_luts, ceiling) or points[:1])[0].module
+    first = (ranked(points, max_luts, ceiling) or points[:1])[0]
+    chosen = first.module
     assert isinstance(chosen, EmlNetwork)
     working("train: training through the tables")
+    if word:
+        return [*points, _point(tuned(chosen, train, lambda design: 0), data, first.luts)]
     rounding = np.sqrt(
         np.mean((chosen.design().predict(quantiser.rows) - chosen.graph().evaluate(quantiser.rows)) ** 2)
     )
     refined = quantised(chosen, quantiser, float(rounding) * (1 + 1e-9), 100) or chosen
-    return [*points, _point(refined, data), _point(tuned(refined, train), data)]
+    return [*points, _point(refined, data), _point(tuned(refined, train, lambda design: estimate(design).luts), data)]
 
 
 def _variable(
@@ -166,7 +177,7 @@ def _squared_errors(predicted: Array, y: Array, trained_on: Array) -> Array:
     return np.nan_to_num(predicted - y, nan=np.inf).clip(-farthest, farthest) ** 2
 
 
-def _point(network: EmlNetwork, data: Dataset) -> Point:
+def _point(network: EmlNetwork, data: Dataset, luts: float | None = None) -> Point:
     design = network.design()
     errors = _squared_errors(design.predict(data.validation.x)[:, 0], data.validation.y, data.train.y)
-    return Point(design, network, estimate(design).luts, errors, float(errors.mean()))
+    return Point(design, network, estimate(design).luts if luts is None else luts, errors, float(errors.mean()))

@@ -1,0 +1,65 @@
+"""The simulate step: the core against the integer model, and a board's shell against the real client."""
+
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from sheffer.beats import Beats
+from sheffer.boards import Client, clock_for
+from sheffer.cells.kinds import Array
+from sheffer.errors import CheckError, InputError, ToolError
+from sheffer.flow.exporting import simulated_rows
+from sheffer.flow.stages import VECTORS, board_digest, record_tools
+from sheffer.progress import working
+from sheffer.project import Hardware
+from sheffer.reporting import against_float
+from sheffer.sim import checked_vectors, run_testbench
+from sheffer.tools import verilator_environment, verilator_version
+from sheffer.workspace import Workspace, digest
+
+_SERIAL_CLOCKS = 3_000_000  # for the rows that go through the shell
+_SIMULATION_PATIENCE_S = 300
+
+
+def simulate(space: Workspace, options: Hardware) -> None:
+    verilog, ports = space.rtl()
+    design, rows, program = space.design, simulated_rows(space, ports), space.program(ports)
+    vectors = space.text(VECTORS)
+    codes, outputs = np.hsplit(checked_vectors(design, vectors), [len(design.inputs)])
+    if not np.array_equal(codes[: len(rows)], design.encode(rows)):
+        raise CheckError(f"{VECTORS} no longer starts with the test rows. Run `sheffer export` again.")
+    result = run_testbench(verilog, ports, vectors, program)
+    if len(rows):
+        result["against_float"] = against_float(design, rows, outputs[: len(rows)])
+    if options.board:
+        result["board_sha256"] = board_digest(space)
+        bit_time = 1e6 * clock_for(options.board, options.clock_mhz).mhz / ports["baud"]
+        result["serial_vectors"] = _through_the_shell(space, ports, bit_time, codes, outputs)
+    space.report["simulation"] = (
+        result | {"rtl_sha256": digest(verilog)} | ({"program_sha256": digest(program)} if program else {})
+    )
+    record_tools(space, cocotb=version("cocotb"), verilator=verilator_version(verilator_environment()))
+
+
+def _through_the_shell(space: Workspace, ports: dict[str, Any], bit_time: float, codes: Array, outputs: Array) -> int:
+    from sheffer.sim.board import SimulatedBoard  # Pseudo-terminals are POSIX's alone.
+
+    verilog = space.rtl()[0]
+    row_bytes = sum(beats.count * beats.size for beats in (Beats.of(ports, side) for side in ("in", "out")))
+    picks = np.unique(
+        np.linspace(0, len(codes) - 1, int(np.clip(_SERIAL_CLOCKS / (10 * bit_time * row_bytes), 4, 256)), dtype=int)
+    )
+    with SimulatedBoard(verilog + space.text("board/shell.v"), f"{ports['top']}_shell", bit_time) as board:
+        working("simulate: sending rows to the board's shell, through a pseudo-terminal")
+        try:
+            with Client(
+                board.device, ports["baud"], verilog, ports, space.program(ports), patience_s=_SIMULATION_PATIENCE_S
+            ) as client:
+                answers = client(codes[picks])
+        except (InputError, ToolError) as error:
+            raise CheckError(f"The simulation of board/shell.v failed. Run `sheffer export` again. {error}") from error
+    if (wrong := (answers != outputs[picks]).any(axis=1)).any():
+        row, answer = picks[wrong.argmax()] + 1, answers[wrong.argmax()].tolist()
+        raise CheckError(f"Row {row} of {VECTORS} comes back from board/shell.v as {answer}.")
+    return len(picks)

@@ -1,0 +1,76 @@
+"""Reading and checking options, from a YAML file, the command line or Python."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from sheffer.errors import InputError
+from sheffer.parts import DEFAULT_PART, PARTS
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        arbitrary_types_allowed=True,
+    )
+
+
+Options = TypeVar("Options", bound=Strict)
+
+
+def _known_part(part: str) -> str:
+    wanted = re.sub("[^a-z0-9]", "", part.lower())
+    for name in PARTS:
+        family, device = name.split("-", 1)
+        if wanted in (device.replace("-", ""), family + device.replace("-", "")):
+            return name
+    families = {"ecp5": DEFAULT_PART, "ice40": "ice40-up5k"}
+    families |= dict.fromkeys(("zynq", "xcup", "xczu3eg", "ultrascale", "zynqultrascale"), "zynq-zu3eg")
+    if wanted not in families:
+        raise ValueError(f"{part!r} is not one of {', '.join(PARTS)}")
+    return families[wanted]
+
+
+PartName = Annotated[str, AfterValidator(_known_part)]
+
+
+def flag(option: str) -> str:
+    return "--range" if option == "ranges" else "--" + option.replace("_", "-")
+
+
+def read_options(path: Path, example: str) -> dict[str, Any]:
+    """A YAML file's options that are not empty, by their names in lower case with underscores."""
+    try:
+        # Every scalar stays text, or YAML would read the range 1:5 as 65 and the column `no` as false.
+        fields = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(fields, dict):
+        raise InputError(f"{path} must hold options, such as {example}.")
+    return {key.lower().replace("-", "_"): value for key, value in fields.items() if value not in ("", "~", "null")}
+
+
+def validated(model: type[Options], fields: dict[str, Any], source: Path | None = None) -> Options:
+    """Check options, and say what is wrong with the first bad one. Those from a ``source`` are no flags."""
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda fault: fault["type"] == "missing")
+        path, reason = [str(key) for key in first["loc"]], first["msg"].removeprefix("Value error, ")
+        start = f"{source}: " if source else ""
+        if first["type"] == "extra_forbidden":
+            known = (get_args(model.model_fields[path[0]].annotation)[-1] if len(path) > 1 else model).model_fields
+            close = difflib.get_close_matches(path[-1], known, 1)
+            hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
+            raise InputError(f"{start}There is no option {'.'.join(path)}. {hint}") from error
+        where = flag(path[0]) if len(path) == 1 and path != ["ports"] and not source else ".".join(path)
+        raise InputError(f"{start}{where}: {reason}." if path else f"{start}{reason}.") from error

@@ -1,0 +1,272 @@
+"""Quantising a real graph for the fabric, whose every value is one word with its own offset and step."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sheffer.cells import Design, Graph, IntegerBuilder, Port, kinds
+from sheffer.cells.intervals import TooWideError, width
+from sheffer.cells.kinds import Array
+from sheffer.cells.rewrites import split_eml
+from sheffer.cells.words import Word
+from sheffer.quantise.affine import Affine, Words
+from sheffer.quantise.circuit import aligned_port
+from sheffer.quantise.datapath import Variable
+from sheffer.quantise.fixed import Fixed
+from sheffer.quantise.ranges import EVERYTHING, Reach, Span, reach_of, telling_spans, widest
+
+_LN2 = math.log(2)
+_LOOSE = 4  # a range that is this many times too wide is worth the instructions of a clamp
+_FLOOR_LOSS = 0.45  # of exp's shift, on average, in steps
+
+
+def word_design(
+    real: Graph,
+    variables: Sequence[Variable],
+    rows: Array,
+    outputs: Sequence[Port | str],
+    word: Word,
+    *,
+    observed: bool = False,
+) -> Design:
+    """The real graph on words. An output is a port to keep, or the name of one to choose.
+
+    ``rows`` are samples of the variables: measurements if ``observed``, and otherwise from all over their box.
+    """
+    ports = [variable.port or aligned_port(variable, word.bits - 1) for variable in variables]
+    for port in (*ports, *outputs):
+        if isinstance(port, Port) and port.bits > word.bits:
+            raise TooWideError(f"the port of {port.name!r} has {port.bits} bits")
+    with np.errstate(all="ignore"):
+        try:
+            quantiser = _Quantiser(split_eml(real), variables, ports, rows, outputs, word, observed)
+        except (OverflowError, ZeroDivisionError) as error:
+            raise TooWideError("the ranges of its values are too far apart") from error
+    places, output_ports = zip(*map(quantiser.output, quantiser.graph.outputs, outputs), strict=True)
+    return Design(inputs=tuple(ports), outputs=output_ports, real=real, integer=quantiser.builder.graph(places))
+
+
+class _Quantiser:
+    def __init__(
+        self,
+        graph: Graph,
+        variables: Sequence[Variable],
+        ports: Sequence[Port],
+        rows: Array,
+        outputs: Sequence[Port | str],
+        word: Word,
+        observed: bool,
+    ) -> None:
+        self.graph, self.variables, self.ports, self.word = graph, variables, ports, word
+        self.builder = IntegerBuilder([port.code_range for port in ports])
+        self.words = Words(self.builder, word)
+        self.log_step = _LN2 / 2**word.fraction_bits
+        self.reaches = self._reaches(rows, observed)
+        self.telling = telling_spans(graph, self.reaches, [_held_by(port) for port in outputs], word.bits - 1)
+        self.logarithms: dict[int, Affine] = {}
+        self.forms: list[Affine] = []
+        for place, cell in enumerate(graph.cells):
+            self.builder.origin = graph.origin(place)
+            self.forms.append(self._form(place, cell))
+
+    def _reaches(self, rows: Array, observed: bool) -> list[Reach]:
+        graph, values = self.graph, self.graph.trace(rows)
+        box = np.array([[v.low for v in self.variables], [v.high for v in self.variables]])
+        operands = {
+            s for cell in graph.cells if isinstance(cell, kinds.Exp | kinds.Ln | kinds.Mul) for s in cell.sources
+        }
+        reaches: list[Reach] = []
+        for place, cell in enumerate(graph.cells):
+            if isinstance(cell, kinds.Input):
+                low, high = box[:, cell.port]
+            elif isinstance(cell, kinds.Const):
+                low = high = cell.value
+            else:
+                low, high = cell.bounds(
+                    *((np.array([reaches[s].low]), np.array([reaches[s].high])) for s in cell.sources)
+                )
+            bounds = widest(np.min(low), np.max(high))
+            tighten = place in operands and cell.sources and np.isfinite(values[place]).any()
+            reaches.append(
+                reach_of(graph, place, values[place], bounds, box, observed=observed) if tighten else Reach(*bounds)
+            )
+        return reaches
+
+    def _form(self, place: int, cell: kinds.Cell) -> Affine:
+        builder, words, sources = self.builder, self.words, [self.forms[source] for source in cell.sources]
+        match cell:
+            case kinds.Input():
+                return self._input(place, cell.port, None)
+            case kinds.Fill():
+                column = self.graph.cells[cell.sources[0]]
+                return self._input(place, column.port, cell.value) if isinstance(column, kinds.Input) else sources[0]
+            case kinds.Const():
+                return Affine({}, cell.value)
+            case kinds.Sum():
+                return Affine.weighted(zip(sources, cell.weights, strict=True), cell.bias)
+            case kinds.Exp():
+                return self._exp(sources[0], self._wanted(cell.sources[0]))
+            case kinds.Ln():
+                return self.logarithms.get(cell.sources[0]) or self._ln(
+                    sources[0], cell.sources[0], self.telling[place][0]
+                )
+            case kinds.Mul():
+                return self._product(*(self._tightened(source) for source in cell.sources))
+            case kinds.Compare():
+                return Affine({self._compare(cell): 1.0})
+            case kinds.Gate():
+                return Affine({builder.add(replace(cell, sources=tuple(map(self._whole, sources)))): 1.0})
+            case kinds.Select():
+                if_true, if_false = words.alike(sources[1:])
+                chosen = builder.select(self._whole(sources[0]), if_true.place, if_false.place)
+                return Affine({chosen: if_true.step}, (if_true.offset + if_false.offset) / 2)
+            case kinds.Argmax():
+                return Affine({builder.add(kinds.Argmax(tuple(score.place for score in words.alike(sources)))): 1.0})
+            case kinds.Table():
+                address, size = self._whole(sources[0]), max(map(abs, cell.entries))
+                exact = size <= self.word.largest and all(float(entry).is_integer() for entry in cell.entries)
+                step, last = 1.0 if exact else size / self.word.largest, len(cell.entries) - 1
+                entries = (
+                    round(cell.entries[min(code, last)] / step) for code in range(builder.ranges[address][1] + 1)
+                )
+                return Affine({builder.table(address, entries): step})
+        raise ValueError(f"a {cell.kind} cell cannot be quantised")
+
+    def _whole(self, form: Affine) -> int:
+        return self.words.at(form, 1.0, 0.0).place
+
+    def _input(self, place: int, number: int, fill: float | None) -> Affine:
+        builder, port, variable = self.builder, self.ports[number], self.variables[number]
+        code = builder.input(number)
+        if fill is not None and port.missing_code is not None:
+            stand_in = builder.const(int(port.encode(np.array(fill))))
+            code = builder.select(builder.compare(code, port.missing_code + 1), code, stand_in)
+        form = Affine.of(self.words.freely(Affine({code: 1.0})))
+        if port.labels is not None:
+            return form
+        if variable.port and (fill is not None or port.missing_code is None):
+            # The user's port may reach beyond the range that the words are sized for.
+            form = self.words.clamped(form, port.encode(np.array([variable.low, variable.high])).tolist(), (True, True))
+        if port.mantissa_bits is None:
+            return Affine.weighted([(form, port.step or 1)], port.offset or 0)
+        code = self._whole(form)
+        exponent = builder.slice(code, port.mantissa_bits)
+        doublings = builder.clamp(builder.sum([(exponent, 1)], -1), 0, self.word.largest, flagged=False)
+        significand = builder.sum([(code, 1), (doublings, -(1 << port.mantissa_bits))])
+        significand = builder.clamp(significand, 1, (2 << port.mantissa_bits) - 1, flagged=False)
+        logarithm = Affine.weighted(
+            [(self._log_of(Fixed(significand, 0, port.step or 1)), 1), (Affine({doublings: _LN2}), 1)]
+        )
+        if not port.offset:
+            self.logarithms[place] = logarithm
+        return Affine.weighted([(self._exp(logarithm, (EVERYTHING, (False, False))), 1)], port.offset or 0)
+
+    def _wanted(self, place: int) -> tuple[Span, tuple[bool, bool]]:
+        """The ends that a cell may be clamped to, and whether passing each is a fault."""
+        reach, (low, high) = self.reaches[place], self.telling[place]
+        ends = min(max(reach.low, low), reach.high), max(min(reach.high, high), reach.low)
+        return ends, (reach.held and reach.low > low, reach.held and reach.high < high)
+
+    def _tightened(self, place: int) -> Affine:
+        form, (ends, flagged) = self.forms[place], self._wanted(place)
+        loose = max(map(abs, self.words.span(form))) > _LOOSE * max(map(abs, ends))
+        return self.words.clamped(form, ends, flagged) if loose else form
+
+    def _exp(self, form: Affine, wanted: tuple[Span, tuple[bool, bool]]) -> Affine:
+        words, word, ((low, high), flagged) = self.words, self.word, wanted
+        least, most = words.span(form)
+        high = high if most > high + math.log(_LOOSE) else most
+        codes = words.usable(2 * word.largest, len(form.terms))
+        # Clamping may overstep each end by one of its own steps.
+        room = codes * self.log_step - 4 * (most - least) / word.largest
+        if room < _LN2:
+            raise TooWideError(f"the argument of an exp spans {most - least:.3g}")
+        low = max(low, high - room) if high - least > room else least
+        form = words.clamped(form, (low, high), flagged, self.log_step)
+        power = words.at(form, self.log_step)
+        # Any offset only scales the result, so take the one that fills the word.
+        spare = word.largest - self.builder.ranges[power.place][1]
+        raised = self.builder.add(kinds.Exp2((self.builder.sum([(power.place, 1)], spare),), word.bits))
+        step = math.exp(power.offset - spare * self.log_step - word.unit_octave * _LN2)
+        return Affine({raised: step}, _FLOOR_LOSS * step)
+
+    def _ln(self, form: Affine, place: int, floor: float) -> Affine:
+        """Below ``floor``, the logarithm's value no longer matters."""
+        builder, largest, ((low, high), flagged) = self.builder, self.word.largest, self._wanted(place)
+        if high <= 0:
+            form, (low, high), flagged = Affine.weighted([(form, -1)]), (-high, -low), flagged[::-1]
+        least, most = self.words.span(form)
+        ends = low if 0 < low > least * _LOOSE**2 else least, high if most > _LOOSE * high else most
+        value = self.words.from_zero(self.words.clamped(form, ends, flagged), largest // 2 if low < 0 else largest)
+        size = value.place
+        if low < 0:
+            halves = [builder.clamp(builder.sum([(size, sign)]), 0, largest, flagged=False) for sign in (1, -1)]
+            size = builder.sum([(half, 1) for half in halves])
+        has_pole = low <= 0
+        positive = builder.clamp(size, 1, largest, flagged=has_pole and floor == -math.inf)
+        logarithm = self._log_of(replace(value, place=positive))
+        if has_pole and -math.inf < floor < math.log(value.step):
+            is_zero = Affine({builder.compare(size, 1): -1.0}, 1.0)
+            return Affine.weighted([(logarithm, 1), (is_zero, floor - math.log(value.step))])
+        return logarithm
+
+    def _log_of(self, value: Fixed) -> Affine:
+        code = self.builder.add(kinds.Log2((value.place,), self.word.bits))
+        return Affine({code: self.log_step}, math.log(value.step) + self.word.unit_octave * _LN2)
+
+    def _product(self, *factors: Affine) -> Affine:
+        words, builder, largest = self.words, self.builder, self.word.largest
+        a, b = (words.from_zero(factor, largest) for factor in factors)
+        drop = 0 if words.size(a.place) * words.size(b.place) <= largest else self.word.point
+        if drop:
+            # The multiplier always drops the same bits, so the factors must fill it without spilling over.
+            a = self._filling(a, largest)
+            allowed = min((largest << drop) // words.size(a.place), largest)
+            b = self._filling(words.from_zero(factors[1], allowed), allowed)
+        step = a.step * b.step * 2**drop
+        return Affine(
+            {builder.slice(builder.add(kinds.Mul((a.place, b.place))), drop): step}, _FLOOR_LOSS * step * bool(drop)
+        )
+
+    def _filling(self, value: Fixed, largest: int) -> Fixed:
+        times = max(largest // max(self.words.size(value.place), 1), 1)
+        return Fixed(self.builder.sum([(value.place, times)]), 0, value.step / times)
+
+    def _compare(self, cell: kinds.Compare) -> int:
+        value, source = self.words.freely(self.forms[cell.sources[0]]), self.graph.cells[cell.sources[0]]
+        low, high = self.builder.ranges[value.place]
+        low += isinstance(source, kinds.Input) and self.ports[source.port].missing_code is not None
+        code = np.clip(np.ceil((np.float64(cell.threshold) - value.offset) / value.step - 1e-9), low, high + 1)
+        return self.builder.compare(value.place, int(code))
+
+    def output(self, place: int, port: Port | str) -> tuple[int, Port]:
+        form, builder = self.forms[place], self.builder
+        if isinstance(port, str):
+            value = self.words.freely(form)
+            low, high = builder.ranges[value.place]
+            return value.place, Port(
+                name=port, bits=width(low, high), signed=low < 0, offset=value.offset, step=value.step
+            )
+        (low, high), step, offset = port.value_codes, port.step or 1, port.offset or 0
+        code = self.words.at(form, step, offset).place
+        least, most = builder.ranges[code]
+        if low <= least and most <= high:
+            return code, port
+        # A clamp needs a word with a bit to spare, so it may have to count in several of the port's steps.
+        times = -(-(most - least + 1) // self.words.usable(self.word.largest, len(form.terms)))
+        code, first, last = self.words.at(form, step * times, offset).place, -(-low // times), high // times
+        to_ends = [
+            (builder.compare(code, first), first * times - low),
+            (builder.compare(code, last + 1), high - last * times),
+        ]
+        return builder.sum([(builder.clamp(code, first, last), times), *to_ends], low - first * times), port
+
+
+def _held_by(port: Port | str) -> Span:
+    """A little more than a port can hold, so that a value beyond it still raises `saturated`."""
+    if isinstance(port, str) or port.labels:
+        return EVERYTHING
+    low, high = port.value_at(np.array(port.value_codes))
+    return low - (high - low) / 16, high + (high - low) / 16

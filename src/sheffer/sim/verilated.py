@@ -1,0 +1,43 @@
+"""Verilog and a C++ harness as a shared library, compiled once and kept in the cache."""
+
+import ctypes
+import hashlib
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from filelock import FileLock
+from jinja2 import Environment, PackageLoader
+
+from sheffer.progress import working
+from sheffer.tools import cache_folder, run, verilator_environment
+
+_FLAGS = (
+    *("--cc", "--exe", "--build", "-j", str(os.cpu_count()), "-O3", "--prefix", "Vcore", "-Wno-fatal", "-Wno-lint"),
+    *("-CFLAGS", "-fPIC -fvisibility=hidden", "-MAKEFLAGS", "OPT_FAST=-O2", "-o", "engine.so"),
+    *("-LDFLAGS", "-shared -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL"),
+)
+
+
+def verilated(verilog: str, top: str, template: str, values: Mapping[str, Any]) -> ctypes.CDLL:
+    harness = Environment(loader=PackageLoader("sheffer.sim")).get_template(template).render(values)
+    library = cache_folder("engines") / f"{hashlib.sha256((verilog + harness).encode()).hexdigest()}.so"
+    with FileLock(cache_folder("locks") / f"engine-{library.stem[:1]}"):
+        if not library.exists():
+            environment = verilator_environment()
+            working("compiling the RTL with Verilator")
+            with TemporaryDirectory(prefix="sheffer-") as name:
+                folder = Path(name)
+                (folder / "core.v").write_text(verilog, encoding="utf-8")
+                (folder / "engine.cpp").write_text(harness, encoding="utf-8")
+                run(
+                    "verilator",
+                    ["verilator", *_FLAGS, "--top-module", top, "core.v", "engine.cpp"],
+                    folder,
+                    environment,
+                )
+                Path(shutil.copy(folder / "obj_dir" / "engine.so", library.with_suffix(".part"))).replace(library)
+    return ctypes.CDLL(str(library))
