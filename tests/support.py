@@ -1,17 +1,28 @@
 """What several test files share. The expected values here never come from the code under test."""
 
+import json
 import math
+import os
 import random
 import subprocess
 import sys
+from functools import cache
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+from cocotb_tools.check_results import get_results
+from cocotb_tools.runner import get_runner
 
 from sheffer.cells import Builder, Design, IntegerBuilder, Port, kinds
 from sheffer.cells.intervals import width
-from sheffer.hdl import Pipeline, describe_ports, to_verilog
+from sheffer.fabric import compile_design
+from sheffer.formula.compiler import FormulaCompiler
+from sheffer.formula.syntax import parse
+from sheffer.hdl import Fabric, Pipeline, describe_ports, describe_program, to_verilog
 from sheffer.sim import rtl_engine
+from sheffer.tools import verilator_environment
 
 
 def cli(*words, cwd=None):
@@ -48,6 +59,53 @@ def in_verilator(design, codes, period_ns=20.0):
     """The outputs and `saturated` that the design's Verilog gives."""
     core = Pipeline(design, period_ns=period_ns)
     return rtl_engine(to_verilog(core), describe_ports(core))(np.array(codes, np.int64))
+
+
+@cache
+def fabric_verilog(grid):
+    return to_verilog(Fabric(grid))
+
+
+def on_fabric(design, grid, codes):
+    """The outputs and `saturated` that a fabric's Verilog gives, with the design's program."""
+    compiled = compile_design(design, grid)
+    engine = rtl_engine(fabric_verilog(grid), describe_program(compiled), compiled.program.to_bytes())
+    return engine(np.array(codes, np.int64))
+
+
+def formula_on_words(text, ranges, word, ports=None, output=None, max_nrmse=1e-3):
+    return FormulaCompiler(parse(text), ranges, ports or {}, output, max_nrmse, np.random.default_rng(0)).for_fabric(
+        word
+    )
+
+
+def run_cocotb(folder, verilog, top, bench, case):
+    """Run every test of tests/benches/BENCH.py, which reads ``case`` from a JSON file."""
+    (folder / "top.v").write_text(verilog)
+    (folder / "case.json").write_text(json.dumps(case))
+    benches = str(Path(__file__).parent / "benches")
+    with mock.patch.dict(os.environ, verilator_environment()), mock.patch.object(sys, "path", [benches, *sys.path]):
+        runner = get_runner("verilator")
+        flags = ["-Wno-fatal", "-Wno-lint"]
+        runner.build(
+            sources=[folder / "top.v"],
+            hdl_toplevel=top,
+            build_dir=folder / "build",
+            build_args=flags,
+            timescale=("1ns", "1ps"),
+        )
+        results = runner.test(test_module=bench, hdl_toplevel=top, extra_env={"CASE": str(folder / "case.json")})
+    tests, failures = get_results(results)
+    assert tests and not failures
+
+
+def rule_design(threshold=40):
+    """Two classes from three thresholds, with a sum that can be clamped as a second output."""
+    ports = [plain_port("a", 7), plain_port("b", 9, signed=True), plain_port("c", 12)]
+    builder, (a, b, c) = builder_for(ports)
+    either = builder.gate("or", builder.compare(a, threshold), builder.compare(b, -17), (False, True))
+    total = builder.clamp(builder.sum([(b, 3), (c, 1)], -500), -900, 3000)
+    return design_of(builder, ports, [builder.gate("xor", either, builder.compare(c, 1000)), total])
 
 
 def random_codes(ports, count, seed=0):

@@ -81,6 +81,8 @@ class Hardware(Strict):
     def _consistent(self) -> Self:
         if self.backend == "pipeline" and (self.tiles or self.word_bits):
             raise ValueError(f"{'--tiles' if self.tiles else '--word-bits'} is for --backend fabric")
+        if self.grid and self.name in self.grid.ports_in | self.grid.ports_out:
+            raise ValueError(f"--name: {self.name!r} is one of the fabric's ports")
         if self.board and self.part != self.board.part:
             raise ValueError(f"The {self.board.title} has the part {self.board.part}, not {self.part}")
         if PARTS[self.part].family == "gowin" and not self.board:

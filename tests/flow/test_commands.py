@@ -141,7 +141,7 @@ def test_a_project_file_s_paths_are_relative_to_it(tmp_path):
         (["build", "t.csv", "--target", "stat"], 2, "no column 'stat'. Did you mean 'state'"),
         (["build", "t.csv", "--target", "site"], 2, "only one value"),
         (["build", "t.csv"], 2, "--target"),
-        (["build", "t.csv", "--target", "state", "--part", "zynq"], 2, "--part: 'zynq' is not one of"),
+        (["build", "t.csv", "--target", "state", "--part", "virtex"], 2, "--part: 'virtex' is not one of"),
         (["build", "t.csv", "--target", "state", "--name", "module"], 2, "cannot name a Verilog module"),
         (["build", "t.csv", "--target", "state", "-o", "t.csv"], 2, "not a folder"),
         (["build", "p.yaml"], 2, "no option max_lut. Did you mean max_luts"),

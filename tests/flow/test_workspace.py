@@ -27,7 +27,7 @@ def test_a_new_design_clears_old_results_and_nothing_else(exported_formula):
     for name, content in mine.items():
         (exported_formula / name).write_bytes(content)
     after = snapshot(sheffer.train(out=exported_formula, **JOB).folder)
-    assert set(after) == {"design.json", "report.json", "test_rows.npy", *mine}
+    assert set(after) == {"design.json", "report.json", "test_rows.npy", "test_targets.npy", *mine}
     assert all(after[name] == content for name, content in mine.items())
 
 

@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -16,13 +16,15 @@ from sheffer.errors import CheckError, InputError, ToolError
 from sheffer.protocol import CHECKSUM_BYTES, END, MOST_ROWS, REPLY, REQUEST, Command, Status
 
 _TRIES = 5
-_QUIET_S = 0.05  # longer than a USB serial bridge holds bytes back
+_POLL_S = 0.01
+_STUCK_WRITE_S = 600
 
 
 class Client:
     """Runs rows of codes on a board that holds the core ``verilog``, and gives a fabric its ``program``.
 
     A request that gets no sound reply within ``patience_s``, after the time that its bytes take, is sent again.
+    ``now`` gives the time, which for a simulated board is its own.
     """
 
     def __init__(
@@ -34,8 +36,9 @@ class Client:
         program: bytes = b"",
         *,
         patience_s: float = 0.5,
+        now: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._device, self._baud, self._patience_s = device, baud, patience_s
+        self._device, self._baud, self._patience_s, self._now = device, baud, patience_s, now
         self._identity, self._program = protocol.identity(verilog), program
         self._in, self._out = Beats.of(ports, "in"), Beats.of(ports, "out")
         # The shell stores the request's checksum as if it were rows.
@@ -46,7 +49,9 @@ class Client:
 
     def __enter__(self) -> Self:
         try:
-            self._line = serial.Serial(self._device, self._baud, timeout=_QUIET_S, exclusive=True)
+            self._line = serial.Serial(
+                self._device, self._baud, timeout=_POLL_S, write_timeout=_STUCK_WRITE_S, exclusive=True
+            )
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot open the serial port {self._device}: {error}") from error
         try:
@@ -88,12 +93,14 @@ class Client:
         self, command: Command, rows: int = 0, payload: bytes = b"", expected: int = 0
     ) -> tuple[Status, int, bytes]:
         heard = False
-        for _ in range(_TRIES):
+        for attempt in range(_TRIES):
             self._sequence = (self._sequence + 1) % 256
+            request = protocol.framed(REQUEST.pack(self._sequence, command, rows) + payload)
             try:
-                received = self._exchange(
-                    protocol.framed(REQUEST.pack(self._sequence, command, rows) + payload), expected
-                )
+                if attempt:
+                    self.retries += 1
+                    self._drain()
+                received = self._exchange(request, expected)
             except OSError as error:
                 raise ToolError(f"The serial port {self._device} failed: {error}") from error
             heard |= bool(received)
@@ -105,8 +112,6 @@ class Client:
                 whole = len(reply) - REPLY.size == expected * (Status.LOADED in Status(status))
                 if sequence == self._sequence and Status.INTACT in Status(status) and whole:
                     return Status(status), flags, reply[REPLY.size :]
-            self.retries += 1
-            self._drain()
         problem = "gave no sound reply" if heard else "did not answer"
         raise ToolError(
             f"The board on {self._device} {problem} in {_TRIES} tries at {self._baud} baud. Check the cable and the "
@@ -115,19 +120,25 @@ class Client:
 
     def _exchange(self, request: bytes, expected: int) -> bytes:
         """What comes back, up to the end of a frame or of the time allowed."""
-        allowed = self._patience_s + 12 * (len(request) + 2 * (expected + REPLY.size)) / self._baud
-        self._line.write_timeout, deadline, received = allowed, time.monotonic() + allowed, b""
         self._line.write(request)
-        while not received.lstrip(bytes([END])).endswith(bytes([END])) and time.monotonic() < deadline:
-            received += self._line.read(max(self._line.in_waiting, 1))
+        longest = 2 * (expected + REPLY.size + CHECKSUM_BYTES + 1)
+        deadline, received = self._now() + self._patience_s + 12 * (len(request) + longest) / self._baud, b""
+        while not received.lstrip(bytes([END])).endswith(bytes([END])) and len(received) <= longest:
+            late, chunk = self._now() > deadline, self._read()
+            if late and not chunk:
+                break
+            received += chunk
         return received
 
     def _drain(self) -> None:
         """Close a frame whose END was lost, and let the shell finish: it hears nothing while it replies."""
-        deadline = time.monotonic() + self._patience_s
-        try:
-            self._line.write(bytes([END]))
-            while self._line.read(4096) and time.monotonic() < deadline:
-                pass
-        except OSError:
-            pass  # the next request meets the same fault, and reports it
+        self._line.write(bytes([END]))
+        start = last_heard = self._now()
+        while (
+            self._now() - last_heard < self._patience_s / 8 + 30 / self._baud
+            and last_heard - start < 4 * self._patience_s
+        ):
+            last_heard = self._now() if self._read() else last_heard
+
+    def _read(self) -> bytes:
+        return self._line.read(max(self._line.in_waiting, 1))

@@ -19,7 +19,7 @@ _FEWEST_CLOCKS_PER_BIT = 4
 
 @dataclass(frozen=True)
 class Clock:
-    """``pll`` is the Verilog of a module ``pll (input, output, locked)``, or empty."""
+    """``pll`` is the Verilog of a module ``sheffer_pll (input, output, locked)``, or empty."""
 
     mhz: float
     baud: int
@@ -73,4 +73,4 @@ def _pll(board: Board, wanted_mhz: float) -> tuple[float, str]:
     found = re.search(r"(?:Achieved output|clkout0) frequency: +([\d.]+) MHz", printed + verilog)
     if not found or abs(float(found[1]) / wanted_mhz - 1) > _PLL_TOLERANCE:
         raise InputError(f"{refusal}{f'; the nearest is {float(found[1]):g}' if found and float(found[1]) else ''}.")
-    return float(found[1]), verilog
+    return float(found[1]), verilog.replace("module pll", "module sheffer_pll")

@@ -127,6 +127,17 @@ class Grid:
     def rows_in_flight(self) -> int:
         return 16 * (self.rows + self.columns)
 
+    @property
+    def ports_in(self) -> dict[str, int]:
+        """The widths of the fabric's inputs, but for its clock and reset."""
+        lanes = self.rows * self.word_bits
+        return {"config_data": 8, "config_valid": 1, "config_start": 1, "valid_in": 1, "lanes_in": lanes}
+
+    @property
+    def ports_out(self) -> dict[str, int]:
+        flags = dict.fromkeys(("loaded", "refused", "ready_in", "valid_out", "last_out", "saturated"), 1)
+        return flags | {"lanes_out": self.rows * self.word_bits, "last_beat_in": 8, "last_beat_out": 8}
+
     def turn(self, tile: int) -> int:
         """The tile's place in the chain that snakes through the grid with the slot number and the program."""
         row, column = divmod(tile, self.columns)

@@ -147,31 +147,35 @@ class Nodes:
 
     def finished(self, outputs: Sequence[int], flag: int | None) -> Dataflow:
         """The nodes that the results need, in depth-first order, which keeps few words waiting."""
-        results = [*outputs, *[flag] * (flag is not None)]
-        read = {source for node in self._nodes for source, _, _ in node.reads()}
+        results = [*outputs] if flag is None else [*outputs, flag]
+        uses = Counter([*results, *(source for node in self._nodes for source, _, _ in node.reads())])
         for place, result in enumerate(results):
-            assert result is not None
             # A result may have to wait for the others, so nothing else may depend on its timing.
-            if result in read or not self._nodes[result].run:
+            if uses[result] > 1 or not self._nodes[result].run:
                 self._nodes.append(Node(reading(result)))
                 results[place] = len(self._nodes) - 1
-            read.add(result)
-        new: dict[int | None, int] = {}
+        order = self._depth_first(results)
+        new: dict[int | None, int] = {old: number for number, old in enumerate(order)}
+        nodes = tuple(
+            replace(node, run=tuple(replace(one, a=new.get(one.a), b=new.get(one.b)) for one in node.run))
+            for node in map(self._nodes.__getitem__, order)
+        )
+        results = [new[result] for result in results]
+        return Dataflow(nodes, tuple(results[: len(outputs)]), None if flag is None else results[-1])
+
+    def _depth_first(self, results: Sequence[int]) -> list[int]:
+        """Inputs that nothing reads come last, since they still need a lane."""
+        done: dict[int, None] = {}
         stack = [(port, True) for port, node in enumerate(self._nodes) if not node.run]
-        stack += [(result, False) for result in reversed(results) if result is not None]
+        stack += [(result, False) for result in reversed(results)]
         while stack:
-            old, visited = stack.pop()
+            node, visited = stack.pop()
             if visited:
-                new.setdefault(old, len(new))
-            elif old not in new:
-                sources = sorted({source for source, _, _ in self._nodes[old].reads()}, reverse=True)
-                stack += [(old, True), *((source, False) for source in sources)]
-        ordered = [self._nodes[old] for old in new if old is not None]
-        nodes = [
-            replace(node, run=tuple(replace(i, a=new.get(i.a), b=new.get(i.b)) for i in node.run)) for node in ordered
-        ]
-        renumbered = [new[result] for result in results]
-        return Dataflow(tuple(nodes), tuple(renumbered[: len(outputs)]), None if flag is None else renumbered[-1])
+                done[node] = None
+            elif node not in done:
+                sources = sorted({source for source, _, _ in self._nodes[node].reads()}, reverse=True)
+                stack += [(node, True), *((source, False) for source in sources)]
+        return list(done)
 
 
 def _takes_bias(instruction: Instruction) -> bool:

@@ -41,7 +41,7 @@ def map_to_luts(space: Workspace, options: Hardware) -> Netlist:
     part, (verilog, ports) = PARTS[options.part], space.rtl()
     estimated = 0 if options.grid else estimate(space.design).luts
     if options.grid:
-        ports = {"top": ports["top"], "fabric": {key: ports["fabric"][key] for key in ("lanes", "word_bits")}}
+        ports = {"top": ports["top"], "fabric": {key: ports["fabric"][key] for key in ("ports_in", "ports_out")}}
     netlist = None if estimated > 2 * part.luts else _once(options, Netlist, synthesize, verilog, ports, part)
     if netlist and netlist.area.lut4 <= part.luts and netlist.area.bram <= part.block_rams:
         return netlist

@@ -1,12 +1,11 @@
 """The simulate step: the core against the integer model, and a board's shell against the real client."""
 
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 
 from sheffer.beats import Beats
-from sheffer.boards import Client, clock_for
+from sheffer.boards import Client, Clock, clock_for
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError, ToolError
 from sheffer.flow.exporting import simulated_rows
@@ -19,7 +18,7 @@ from sheffer.tools import verilator_environment, verilator_version
 from sheffer.workspace import Workspace, digest
 
 _SERIAL_CLOCKS = 3_000_000  # for the rows that go through the shell
-_SIMULATION_PATIENCE_S = 300
+_PATIENCE_CLOCKS = 100_000
 
 
 def simulate(space: Workspace, options: Hardware) -> None:
@@ -34,27 +33,29 @@ def simulate(space: Workspace, options: Hardware) -> None:
         result["against_float"] = against_float(design, rows, outputs[: len(rows)])
     if options.board:
         result["board_sha256"] = board_digest(space)
-        bit_time = 1e6 * clock_for(options.board, options.clock_mhz).mhz / ports["baud"]
-        result["serial_vectors"] = _through_the_shell(space, ports, bit_time, codes, outputs)
+        result["serial_vectors"] = _through_the_shell(
+            space, clock_for(options.board, options.clock_mhz), codes, outputs
+        )
     space.report["simulation"] = (
         result | {"rtl_sha256": digest(verilog)} | ({"program_sha256": digest(program)} if program else {})
     )
     record_tools(space, cocotb=version("cocotb"), verilator=verilator_version(verilator_environment()))
 
 
-def _through_the_shell(space: Workspace, ports: dict[str, Any], bit_time: float, codes: Array, outputs: Array) -> int:
+def _through_the_shell(space: Workspace, clock: Clock, codes: Array, outputs: Array) -> int:
     from sheffer.sim.board import SimulatedBoard  # Pseudo-terminals are POSIX's alone.
 
-    verilog = space.rtl()[0]
+    verilog, ports = space.rtl()
+    program, shell = space.program(ports), f"{ports['top']}_shell"
     row_bytes = sum(beats.count * beats.size for beats in (Beats.of(ports, side) for side in ("in", "out")))
-    picks = np.unique(
-        np.linspace(0, len(codes) - 1, int(np.clip(_SERIAL_CLOCKS / (10 * bit_time * row_bytes), 4, 256)), dtype=int)
-    )
-    with SimulatedBoard(verilog + space.text("board/shell.v"), f"{ports['top']}_shell", bit_time) as board:
+    count = min(max(_SERIAL_CLOCKS // (10 * clock.clocks_per_bit * row_bytes), 4), 256)
+    picks = np.unique(np.linspace(0, len(codes) - 1, count, dtype=int))
+    with SimulatedBoard(verilog + space.text("board/shell.v"), shell, clock.mhz, clock.baud) as board:
         working("simulate: sending rows to the board's shell, through a pseudo-terminal")
+        patience = _PATIENCE_CLOCKS / 1e6 / clock.mhz
         try:
             with Client(
-                board.device, ports["baud"], verilog, ports, space.program(ports), patience_s=_SIMULATION_PATIENCE_S
+                board.device, clock.baud, verilog, ports, program, patience_s=patience, now=board.now
             ) as client:
                 answers = client(codes[picks])
         except (InputError, ToolError) as error:

@@ -51,6 +51,8 @@ def describe_program(compiled: Compiled, top: str | None = None) -> dict[str, An
         "tiles": grid.size,
         "word_bits": grid.word_bits,
         "lanes": grid.rows,
+        "ports_in": grid.ports_in,
+        "ports_out": grid.ports_out,
         "beats_in": program.beats_in,
         "beats_out": program.beats_out,
         "program_sha256": hashlib.sha256(program.to_bytes()).hexdigest(),

@@ -21,13 +21,8 @@ class Fabric(wiring.Component):
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        lanes = grid.rows * grid.word_bits
-        super().__init__(
-            {"config_data": In(8), "config_valid": In(1), "config_start": In(1), "loaded": Out(1), "refused": Out(1)}
-            | {"valid_in": In(1), "ready_in": Out(1), "lanes_in": In(lanes), "last_beat_in": Out(8)}
-            | {"valid_out": Out(1), "last_out": Out(1), "lanes_out": Out(lanes), "last_beat_out": Out(8)}
-            | {"saturated": Out(1)}
-        )
+        members = {name: In(bits) for name, bits in grid.ports_in.items()}
+        super().__init__(members | {name: Out(bits) for name, bits in grid.ports_out.items()})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -23,7 +23,8 @@ class Feeder(wiring.Component):
         if isinstance(core, Fabric):
             bits = core.grid.word_bits
             self._sides = [
-                [lanes.word_select(k, bits) for k in range(core.grid.rows)] for lanes in (core.lanes_in, core.lanes_out)
+                [lanes.word_select(k, bits).as_signed() for k in range(core.grid.rows)]
+                for lanes in (core.lanes_in, core.lanes_out)
             ]
         else:
             self._sides = [[getattr(core, name) for name in names] for names in (core.input_names, core.output_names)]

@@ -41,15 +41,18 @@ class SerialShell(wiring.Component):
         to_start, to_finish = Signal(range(MOST_ROWS + 1)), Signal(range(MOST_ROWS + 1))
         flags, intact, owed, first_result = Signal(MOST_ROWS), Signal(), Signal(9), Signal.like(write.addr)
         beat, byte = Signal(8 * size, reset_less=True), Signal(8, reset_less=True)
+        fetched = Signal.like(beat)  # A RAM's output is slow, so it is read one beat ahead.
         settling = settling_clocks(core.grid) if isinstance(core, Fabric) else 4
         count = Signal(range(max(size, REPLY.size, settling) + 1))
         is_program = register(m, "is_program", command == Command.PROGRAM)
         may_send = transmitter.idle & ~transmitter.valid & ~transmitter.ends
 
-        m.d.comb += [write.data.eq(beat), feeder.data_in.eq(read.data), read.en.eq(0)]
+        m.d.comb += [write.data.eq(beat), feeder.data_in.eq(fetched), read.en.eq(0)]
         m.d.comb += [crc.data.eq(byte), transmitter.data.eq(byte)]
         m.d.sync += Cat(write.en, crc.valid, crc.start, transmitter.valid, transmitter.ends).eq(0)
         m.d.sync += [write.addr.eq(write.addr + write.en), read.addr.eq(read.addr + read.en)]
+        with m.If(read.en):
+            m.d.sync += fetched.eq(read.data)
         if isinstance(core, Fabric):
             m.d.comb += core.config_data.eq(byte)
             m.d.sync += core.config_valid.eq(0)
@@ -102,6 +105,9 @@ class SerialShell(wiring.Component):
                     first_result.eq(write.addr),
                     Cat(count, owed).eq(0),
                 ]
+                m.next = "first_row"
+            with m.State("first_row"):
+                m.d.comb += read.en.eq(1)
                 m.next = "run"
             with m.State("run"):
                 m.d.comb += [feeder.offer.eq(to_start.any()), read.en.eq(feeder.takes)]
@@ -113,6 +119,9 @@ class SerialShell(wiring.Component):
                     m.next = "open"
             with m.State("open"), m.If(may_send):
                 m.d.sync += [transmitter.ends.eq(1), crc.start.eq(1), read.addr.eq(first_result)]
+                m.next = "first_result"
+            with m.State("first_result"):
+                m.d.comb += read.en.eq(1)
                 m.next = "header"
             with m.State("header"):
                 send(Cat(sequence, intact, feeder.loaded, Const(0, 6), Const(self._identity, 32), flags), "fetch")
@@ -123,7 +132,7 @@ class SerialShell(wiring.Component):
                 with m.If(~owed.any()):
                     m.next = "checksum"
             with m.State("results"):
-                send(read.data[: 8 * feeder.bytes_out], "fetch")
+                send(fetched[: 8 * feeder.bytes_out], "fetch")
             with m.State("checksum"):
                 send(crc.crc, "close", checked=False)
             with m.State("close"), m.If(may_send):

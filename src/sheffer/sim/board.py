@@ -8,15 +8,17 @@ import tty
 from ctypes import c_char_p, c_int64, c_void_p
 from typing import Self
 
+from sheffer.errors import ToolError
 from sheffer.sim.verilated import verilated
 
 _BYTES_AT_ONCE = 16
 
 
 class SimulatedBoard:
-    """Inside ``with``, ``device`` is its serial port. The host sends a bit each ``clocks_per_bit``."""
+    """Inside ``with``, ``device`` is its serial port."""
 
-    def __init__(self, verilog: str, top: str, clocks_per_bit: float) -> None:
+    def __init__(self, verilog: str, top: str, clock_mhz: float, baud: int) -> None:
+        self._baud, self._bytes_run, clocks_per_bit = baud, 0, 1e6 * clock_mhz / baud
         self._library = library = verilated(verilog, top, "board.cpp.j2", {"clocks_per_bit": clocks_per_bit})
         library.power_up.restype, library.power_down.argtypes = c_void_p, [c_void_p]
         library.exchange.argtypes, library.exchange.restype = (
@@ -40,6 +42,12 @@ class SimulatedBoard:
         os.close(self._near)
         os.close(self._far)
 
+    def now(self) -> float:
+        """The simulated time in seconds, by which a client should measure its patience."""
+        if not self._thread.is_alive():
+            raise ToolError("The simulated board has stopped.")
+        return 10 * self._bytes_run / self._baud
+
     def reset(self) -> None:
         """As when the power dips."""
         self._resetting.set()
@@ -57,6 +65,7 @@ class SimulatedBoard:
             waiting = select.select([self._near], [], [], 0)[0]
             request = self.carry(os.read(self._near, _BYTES_AT_ONCE), to_board=True) if waiting else b""
             count = self._library.exchange(board, request, len(request), reply, len(request) or 2, False)
+            self._bytes_run += len(request) or 2
             if count:
                 os.write(self._near, self.carry(reply.raw[:count], to_board=False))
         self._library.power_down(board)

@@ -103,7 +103,7 @@ def count_cells(module: Mapping[str, Any]) -> Area:
     return Area(
         lut4=sum(count * _LUTS.get(kind, 0) for kind, count in kinds.items()),
         ff=total("TRELLIS_FF", "SB_DFF", "DFF", "FD"),
-        bram=total("DP16KD", "SB_RAM", "SB_SPRAM", "SDP", "DPB", "DPX9", "RAMB"),
+        bram=total("DP16KD", "SB_RAM", "SB_SPRAM", "SP", "SDP", "DPB", "DPX9", "RAMB"),
         dsp=total("MULT", "SB_MAC16", "DSP48"),
     )
 

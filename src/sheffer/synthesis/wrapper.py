@@ -18,10 +18,7 @@ def wrapper_rtlil(ports: Mapping[str, Any], *, few_pins: bool) -> str:
     """
     inputs, outputs = {"rst": 1, "valid_in": 1}, {"valid_out": 1, "saturated": 1}
     if fabric := ports.get("fabric"):
-        lanes = fabric["lanes"] * fabric["word_bits"]
-        inputs |= {"config_data": 8, "config_valid": 1, "config_start": 1, "lanes_in": lanes}
-        outputs |= {"loaded": 1, "refused": 1, "ready_in": 1, "last_out": 1, "lanes_out": lanes}
-        outputs |= {"last_beat_in": 8, "last_beat_out": 8}
+        inputs, outputs = inputs | fabric["ports_in"], outputs | fabric["ports_out"]
     else:
         inputs |= {entry["port"]: entry["bits"] for entry in ports["inputs"]}
         outputs |= {entry["port"]: entry["bits"] for entry in ports["outputs"]}
