@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import sheffer
+from sheffer.board_file import load_board
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -14,6 +15,17 @@ def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(example("usage.md", "python"), {})
     assert "start at" in capsys.readouterr().out
+
+
+def test_the_fabric_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(example("fabric.md", "python"), {})
+    assert capsys.readouterr().out.startswith("1 // streaming")
+
+
+def test_the_board_example_reads(tmp_path):
+    (tmp_path / "board.yaml").write_text(example("boards.md", "yaml"))
+    assert load_board(tmp_path / "board.yaml").rx_pin == "M13"
 
 
 def test_the_project_file_example_trains(tmp_path):

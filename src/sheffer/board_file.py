@@ -29,6 +29,8 @@ class Board(Strict):
     tx_pin: Pin
     baud: int = Field(default=115_200, ge=300, le=12_000_000)
     programmer: str | None = Field(default=None, pattern=r"^\w[-\w]*$")
+    flash_only: bool = False
+    """Whether the programmer reaches the FPGA only through the flash memory."""
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:

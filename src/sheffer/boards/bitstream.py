@@ -122,6 +122,6 @@ def flash_bitstream(board: Board, path: Path, *, permanent: bool) -> None:
         raise ToolError("openFPGALoader is not on PATH. On Debian or Ubuntu, install the package openfpgaloader.")
     run(
         "openFPGALoader",
-        ["openFPGALoader", "--board", board.programmer, *["--write-flash"] * permanent, f"./{path.name}"],
+        ["openFPGALoader", "--board", board.programmer, *["--write-flash"] * (permanent or board.flash_only), f"./{path.name}"],
         path.parent,
     )
