@@ -8,32 +8,30 @@ DATA_FOLDER holds tabular/magic.csv and tabular/letter.csv.
 import argparse
 import shutil
 import time
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from measuring import print_head, print_row, report_in, sheffer
+from measuring import Targets, print_head, print_row, report_in, sheffer, verdicts
 
 from sheffer import Design, train
 from sheffer.fabric import Grid, compile_design
 
 COULOMB = Path(__file__).parents[1] / "examples/coulomb.yaml"
-Targets = Iterator[tuple[str, bool]]
 
 
 def grids(data: Path, work: Path) -> Targets:
-    print_head("Tiles", "LUT4", "LUT4 a tile", "FF", "Block RAM", "DSP", "MHz", "MHz by seed", "Build")
+    print_head("Tiles", "LUT4", "LUT4 a tile", "FF", "Block RAM", "DSP", "MHz", "MHz by seed")
     found = {}
     for side in (1, 2, 3, 4):
-        run = sheffer("build", COULOMB, "--tiles", f"{side}x{side}", "-o", work / "grid")
+        sheffer("build", COULOMB, "--tiles", f"{side}x{side}", "-o", work / "grid")
         area, timing = found[side] = [report_in(work / "grid")[key] for key in ("area", "timing")]
         print_row(
             f"{side}x{side}",
             *(f"{area['lut4']:,}", f"{area['lut4'] / side**2:.0f}", f"{area['ff']:,}", area["bram"], area["dsp"]),
             f"{timing['fmax_mhz']:.1f}",
             ", ".join(f"{mhz:.0f}" for mhz in timing["fmax_by_seed"]),
-            f"{run.seconds:.0f} s",
         )
     area, tiles, luts = found[4][0], np.array(list(found)) ** 2, [area["lut4"] for area, _ in found.values()]
     line = np.polyfit(tiles, luts, 1)
@@ -104,14 +102,14 @@ def compiler(data: Path, work: Path) -> Targets:
 
 
 def boards(data: Path, work: Path) -> Targets:
-    print_head("Board", "Tiles", "Clock", "Fmax", "Logic cells", "Block RAM", "Build")
+    print_head("Board", "Tiles", "Clock", "Fmax", "Logic cells", "Block RAM")
     for board, tiles, mhz in (
         ("icebreaker", "2x2", 36),
         ("ulx3s", "4x4", 100),
         ("orangecrab", "4x4", 96),
         ("tangnano9k", "2x2", 81),
     ):
-        run = sheffer("build", COULOMB, "--tiles", tiles, "--board", board, "--clock-mhz", mhz, "-o", work / "board")
+        sheffer("build", COULOMB, "--tiles", tiles, "--board", board, "--clock-mhz", mhz, "-o", work / "board")
         report = report_in(work / "board")
         use, kinds = (
             report["board"]["use"],
@@ -119,7 +117,7 @@ def boards(data: Path, work: Path) -> Targets:
         )
         shares = ["{:,} of {:,}".format(*next(use[name] for name in names if name in use)) for names in kinds]
         clocks = (f"{report['board']['clock_mhz']:g} MHz", f"{report['timing']['fmax_mhz']:.1f} MHz")
-        print_row(report["board"]["title"], tiles, *clocks, *shares, f"{run.seconds:.0f} s")
+        print_row(report["board"]["title"], tiles, *clocks, *shares)
         yield f"a bitstream for the {board}", (work / "board" / report["board"]["bitstream"]).stat().st_size > 0
 
 
@@ -128,15 +126,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=parts)
-    arguments, targets = parser.parse_args(), {}
-    for name, part in parts.items():
-        if arguments.only in (None, name):
-            with TemporaryDirectory() as work:
-                targets |= dict(part(arguments.data, Path(work)))
-            print()
-    for target, met in targets.items():
-        print(f"{'met' if met else 'MISSED':8}{target}")
-    return 0 if all(targets.values()) else 1
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as work:
+        return verdicts(
+            partial(part, arguments.data, Path(work)) for name, part in parts.items() if arguments.only in (None, name)
+        )
 
 
 if __name__ == "__main__":

@@ -5,9 +5,12 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+Targets = Iterator[tuple[str, bool]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,17 @@ def sheffer(*words: object) -> Run:
 
 def report_in(folder: Path) -> dict[str, Any]:
     return json.loads((folder / "report.json").read_bytes())
+
+
+def verdicts(parts: Iterable[Callable[[], Targets]]) -> int:
+    """Run a benchmark's parts, list their targets, and return the exit status."""
+    targets = {}
+    for part in parts:
+        targets |= dict(part())
+        print()
+    for target, met in targets.items():
+        print(f"{'met' if met else 'MISSED':8}{target}")
+    return 0 if all(targets.values()) else 1
 
 
 def print_row(*cells: object) -> None:

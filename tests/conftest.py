@@ -32,3 +32,8 @@ def _exported_formula(tmp_path_factory):
 def exported_formula(_exported_formula, tmp_path):
     """A folder of the test's own, with a trained and exported formula."""
     return shutil.copytree(_exported_formula, tmp_path / "out")
+
+
+@pytest.fixture
+def little_refining(monkeypatch):
+    monkeypatch.setattr("sheffer.quantise.compiler._MOST_REFINEMENTS", 6)

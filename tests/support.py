@@ -21,6 +21,8 @@ from sheffer.fabric import compile_design
 from sheffer.formula.compiler import FormulaCompiler
 from sheffer.formula.syntax import parse
 from sheffer.hdl import Fabric, Pipeline, describe_ports, describe_program, to_verilog
+from sheffer.quantise import Goal
+from sheffer.quantise.fixed import product
 from sheffer.sim import rtl_engine
 from sheffer.tools import verilator_environment
 
@@ -74,9 +76,9 @@ def on_fabric(design, grid, codes):
 
 
 def formula_on_words(text, ranges, word, ports=None, output=None, max_nrmse=1e-3):
-    return FormulaCompiler(parse(text), ranges, ports or {}, output, max_nrmse, np.random.default_rng(0)).for_fabric(
-        word
-    )
+    ports = (ports or {}) | ({output.name: output} if output else {})
+    compiler = FormulaCompiler(parse(text), ranges, ports, Goal(max_nrmse), np.random.default_rng(0))
+    return compiler.for_fabric(word).circuit.design
 
 
 def run_cocotb(folder, verilog, top, bench, case):
@@ -128,6 +130,12 @@ def by_hand(graph, row):
                 value = cell.bias + sum(w * x for w, x in zip(cell.weights, v, strict=True))
             case "mul":
                 value = v[0] * v[1]
+            case "product":
+                value, rest = 0, v[1]
+                for k in range(cell.digits):
+                    digit = (rest + 1) % 4 - 1
+                    factor, rest = v[0] * 2 ** (2 * k + 1) // 2**cell.drop, (rest - digit) // 4
+                    value += -(factor // 2) - 1 if digit < 0 else digit * factor // 2
             case "compare":
                 value = int(v[0] >= cell.threshold)
             case "gate":
@@ -152,7 +160,7 @@ def by_hand(graph, row):
     return [values[output] for output in graph.outputs] + [int(any(flags[output] for output in graph.outputs))]
 
 
-def random_design(seed, cells=40):
+def random_design(seed, cells=40, for_fabric=False):
     """Every kind of integer cell, on odd widths and both signs, with shared cells."""
     pick = random.Random(seed)
     ports = [plain_port(f"x{k}", pick.randint(1, 13), pick.random() < 0.5) for k in range(4)]
@@ -203,6 +211,8 @@ def random_design(seed, cells=40):
         table,
         clamp,
     ]
+    if not for_fabric:
+        makers += [lambda: product(builder, number(), number(), pick.randint(2, 14), dsp=pick.random() < 0.2)[0].place]
     for _ in range(cells):
         made = pick.choice(makers)()
         pool += [made] * (builder.constant_value(made) is None)

@@ -1,6 +1,9 @@
 import re
 from pathlib import Path
 
+import numpy as np
+import pytest
+
 import sheffer
 from sheffer.board_file import load_board
 
@@ -32,3 +35,11 @@ def test_the_project_file_example_trains(tmp_path):
     (tmp_path / "project.yaml").write_text(example("ports.md", "yaml"))
     design = sheffer.train(tmp_path / "project.yaml", out=tmp_path / "out").design
     assert [port.bits for port in design.inputs + design.outputs] == [12, 12, 16]
+
+
+def test_the_formula_examples_run(tmp_path, capsys, little_refining):
+    (tmp_path / "project.yaml").write_text(example("formulas.md", "yaml"))
+    design = sheffer.train(tmp_path / "project.yaml", out=tmp_path / "out").design
+    assert design.predict(np.array([[2, 0], [0.3, 0.4]])) == pytest.approx(np.array([[2, 0.25], [0.5, 1]]), abs=0.03)
+    exec(example("formulas.md", "python"), {})
+    assert "module exp(" in capsys.readouterr().out

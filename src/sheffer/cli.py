@@ -70,13 +70,28 @@ def _job(
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column to leave out. May be repeated.")
     ] = None,
-    formula: Annotated[str | None, Option(help="A formula of + - * / **, sqrt, exp, log and eml.")] = None,
+    formula: Annotated[
+        list[str] | None, Option(help="Such as 'a*sin(b)'. For several outputs: 'u = a + b; v = a - b'.")
+    ] = None,
     rpn: Annotated[str | None, Option(help="A formula in reverse Polish notation, such as '1 x eml'.")] = None,
     ranges: Annotated[
         list[str] | None, Option("--range", metavar="NAME=LOW:HIGH", help="One for each variable.")
     ] = None,
     max_nrmse: Annotated[
-        float | None, Option(help="The most RMSE / std(y). For a formula the default is 1e-3.")
+        float | None, Option(help="The most RMSE / std(y). For a formula with no other target: 1e-3.")
+    ] = None,
+    max_abs_error: Annotated[
+        float | None, Option(metavar="ABS", help="Prove |error| <= ABS + REL·|y| for a formula.")
+    ] = None,
+    max_rel_error: Annotated[
+        float | None, Option(metavar="REL", help="See --max-abs-error. Either may be given alone.")
+    ] = None,
+    pure: Annotated[
+        bool | None, Option("--pure", help="Build a formula from its tree of eml and 1, and write that out.")
+    ] = None,
+    dsp: Annotated[bool | None, Option("--dsp/--no-dsp", help="Let a formula use DSPs.", show_default=False)] = None,
+    bram: Annotated[
+        bool | None, Option("--bram/--no-bram", help="Let a formula use block RAM.", show_default=False)
     ] = None,
     max_luts: Budget = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same files. By default: 0.")] = None,

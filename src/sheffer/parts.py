@@ -5,6 +5,9 @@ from typing import Literal
 
 Family = Literal["ecp5", "ice40", "gowin", "xcup"]
 
+# A pipeline's tables were sized and timed as logic, unless they ask for block RAM. This tells Yosys.
+LOGIC_TABLES = 'proc; setattr -set rom_style "logic" m:* a:rom_style %d; '
+
 
 @dataclass(frozen=True)
 class Part:

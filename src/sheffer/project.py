@@ -102,8 +102,29 @@ class Project(Hardware):
     rpn: str | None = None
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     max_nrmse: Annotated[float, Field(ge=1e-9, lt=1)] | None = None
+    max_abs_error: Annotated[float, Field(ge=0)] | None = None
+    max_rel_error: Annotated[float, Field(ge=0, lt=1)] | None = None
+    pure: bool = False
+    dsp: bool = False
+    bram: bool = False
     ports: dict[str, PortFormat] = Field(default_factory=dict)
     out: Path = Path("out")
+
+    @property
+    def targets(self) -> dict[str, float | None]:
+        targets = {
+            "max_nrmse": self.max_nrmse,
+            "max_abs_error": self.max_abs_error,
+            "max_rel_error": self.max_rel_error,
+        }
+        return targets | ({"max_nrmse": DEFAULT_MAX_NRMSE} if self.data is None and not any(targets.values()) else {})
+
+    @field_validator("formula", mode="before")
+    @classmethod
+    def _several_outputs(cls, formula: Any) -> Any:
+        if isinstance(formula, dict):
+            formula = [f"`{str(name).strip('`')}` = {text}" for name, text in formula.items()]
+        return "; ".join(map(str, formula)) if isinstance(formula, list | tuple) else formula
 
     @field_validator("ignore", mode="before")
     @classmethod
@@ -114,14 +135,15 @@ class Project(Hardware):
     @classmethod
     def _read_ranges(cls, ranges: Any) -> Any:
         if isinstance(ranges, str) or (isinstance(ranges, list | tuple) and all(isinstance(r, str) for r in ranges)):
-            words = re.sub(r"\s*([=:])\s*", r"\1", ranges if isinstance(ranges, str) else " ".join(ranges)).split()
-            pairs = [word.strip(",").partition("=")[::2] for word in words]
+            text = re.sub(r"(`[^`]*`)|\s*([=:])\s*", r"\1\2", ranges if isinstance(ranges, str) else " ".join(ranges))
+            words = [word.strip(",") for word in re.findall(r"(?:`[^`]*`|\S)+", text)]
+            pairs = [word.rpartition("=")[::2] if "=" in word else (word, "") for word in words]
             ranges = dict(pairs)
             if len(ranges) < len(pairs):
                 raise ValueError("a variable has two ranges")
         if not isinstance(ranges, dict):
             raise ValueError("write each as NAME=LOW:HIGH")
-        return {name: _read_range(name, ends) for name, ends in ranges.items()}
+        return {str(name).strip("`"): _read_range(name, ends) for name, ends in ranges.items()}
 
     @model_validator(mode="after")
     def _one_kind_of_job(self) -> Self:
@@ -136,17 +158,32 @@ class Project(Hardware):
                 raise ValueError(
                     f"ports: {name} has {fixed.bits} bits, and a word has {self.grid.word_bits}. Raise --word-bits"
                 )
-        misplaced = ("ranges",) if self.data is not None else ("target", "task", "test", "ignore")
+        if self.grid and (self.dsp or self.bram):
+            raise ValueError("--dsp and --bram are for the pipeline. A tile always has its own")
+        if 0 in (self.max_abs_error, self.max_rel_error) and not (self.max_abs_error or self.max_rel_error):
+            raise ValueError("A circuit cannot have no error at all. Give --max-abs-error or --max-rel-error above 0")
+        for_formulas = (
+            "ranges",
+            *(key for key in ("max_abs_error", "max_rel_error", "pure", "dsp", "bram") if getattr(self, key)),
+        )
+        misplaced = for_formulas if self.data is not None else ("target", "task", "test", "ignore")
         for option in misplaced:
             if option in self.model_fields_set:
                 raise ValueError(f"{flag(option)} is for a {'table' if self.data is None else 'formula'}")
         return self
 
 
+def _read_end(end: Any) -> float:
+    """A number, or a multiple of π such as -pi/2 or 2*pi."""
+    if multiple := re.fullmatch(r"([-+]?)(?:([\d.]+)\*?)?(?:pi|π)(?:/([\d.]+))?", str(end).replace(" ", "").lower()):
+        return float(multiple[1] + (multiple[2] or "1")) * math.pi / float(multiple[3] or 1)
+    return float(end)
+
+
 def _read_range(name: str, ends: Any) -> tuple[float, float]:
     try:
-        low, high = map(float, ends.split(":") if isinstance(ends, str) else ends)
-    except (TypeError, ValueError):
+        low, high = map(_read_end, ends.split(":") if isinstance(ends, str) else ends)
+    except (TypeError, ValueError, ZeroDivisionError):
         raise ValueError(f"write the range of {name} as {name}=LOW:HIGH, with two numbers") from None
     if not (low < high and math.isfinite(high - low)):
         raise ValueError(f"the range of {name} needs finite ends with LOW below HIGH, not {low:g}:{high:g}")

@@ -44,7 +44,7 @@ def agrees(design, grid, count=150):
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 3, 5, 6, 7, 8, 9, 169, 178])
 def test_every_kind_of_cell_runs_bit_for_bit(seed):
-    assert agrees(random_design(seed, 3 + seed % 12), WIDE)
+    assert agrees(random_design(seed, 3 + seed % 12, for_fabric=True), WIDE)
 
 
 @pytest.mark.parametrize(("trees", "classes", "grid"), [(24, 2, Grid(1, 1)), (30, 3, Grid(2, 2)), (130, 26, WIDE)])
@@ -107,7 +107,7 @@ def test_the_same_design_gives_the_same_program():
     assert compile_design(forest(30), Grid(3, 3)).program == compile_design(forest(30), Grid(3, 3)).program
 
 
-@pytest.mark.parametrize("design", [forest(20, 3), rule_design(), random_design(3, 10)])
+@pytest.mark.parametrize("design", [forest(20, 3), rule_design(), random_design(3, 10, for_fabric=True)])
 def test_the_listing_means_what_it_says(design):
     text = listing(compile_design(design, WIDE))
     runs = []

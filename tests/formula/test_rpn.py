@@ -3,10 +3,15 @@ import math
 import pytest
 
 from sheffer import InputError
+from sheffer.formula.evaluation import outputs_at
 from sheffer.formula.rpn import formula_of, rpn_lines
 from sheffer.formula.syntax import parse
 
 VALUES = {"x": 1.7, "z": 0.6, "exp": 2.5}
+
+
+def value(rpn):
+    return outputs_at(parse(formula_of(rpn)), VALUES)[-1]
 
 
 def words(text):
@@ -15,20 +20,37 @@ def words(text):
 
 def test_a_tree_of_eml_cells_has_one_instruction():
     assert words("eml(1, eml(eml(1, x), 1))") == "1 1 x eml 1 eml eml"
-    assert parse(formula_of("1 1 x EML  # e - ln x\n 1 eml eml")).value(VALUES) == pytest.approx(math.log(1.7))
+    assert value("1 1 x EML  # e - ln x\n 1 eml eml") == pytest.approx(math.log(1.7))
 
 
 @pytest.mark.parametrize(
-    "text", ["x - (z - 1) - 2", "x/(z*3)/2", "-x**2 + (-z)**2", "2**x**z", "(2**x)**z", "exp*exp(-x)", "+x*-z", "x"]
+    "text",
+    [
+        "x - (z - 1) - 2",
+        "x/(z*3)/2",
+        "-x**2 + (-z)**2",
+        "2**x**z",
+        "(2**x)**z",
+        "exp*exp(-x)",
+        "+x*-z",
+        "x",
+        "max(z, 1, x)",
+        "x if z < 1 and not x <= z or z > 2 else 3",
+        "x if 1 < z < 2 else (z >= 0)",
+    ],
 )
 def test_a_listing_reads_back_as_the_same_formula(text):
-    again = parse(formula_of("\n".join(rpn_lines(parse(text)))))
     expected = eval(text.replace("exp(", "math.exp("), {"math": math, **VALUES})
-    assert again.value(VALUES) == pytest.approx(expected)
+    assert value("\n".join(rpn_lines(parse(text)))) == pytest.approx(float(expected))
+
+
+def test_named_outputs_and_odd_names_read_back():
+    again = parse(formula_of("\n".join(rpn_lines(parse("u = `a #b` + 1; `v w` = 2*u")))))
+    assert list(again) == ["u", "v w"] and outputs_at(again, {"a #b": 2.0}) == [3, 6]
 
 
 def test_negative_numbers_are_words():
-    assert parse(formula_of("-2 2 ^ -1e-1 -")).value({}) == pytest.approx(4.1)
+    assert value("-2 2 ^ -1e-1 -") == pytest.approx(4.1)
 
 
 @pytest.mark.parametrize(

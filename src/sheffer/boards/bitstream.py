@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader
 from sheffer.board_file import Board
 from sheffer.boards.clocks import Clock
 from sheffer.errors import CheckError, ToolError
-from sheffer.parts import PARTS, Part
+from sheffer.parts import LOGIC_TABLES, PARTS, Part
 from sheffer.progress import working
 from sheffer.tools import run, run_yowasp, yowasp_version
 
@@ -49,9 +49,7 @@ def _pins_file(family: str) -> str:
 def build_bitstream(board: Board, clock: Clock, core: str, sources: dict[str, str], *, fabric: bool) -> Bitstream:
     """Tries a few placements, until one meets the clock. The best is returned even if none does."""
     part = PARTS[board.part]
-    # A pipeline's tables were sized and timed as logic.
-    logic_tables = "" if fabric else 'proc; setattr -set rom_style "logic" m:*; '
-    script = f"read_verilog core.v; {logic_tables}read_verilog shell.v top.v; "
+    script = f"read_verilog core.v; {LOGIC_TABLES * (not fabric)}read_verilog shell.v top.v; "
     script += f"{part.full_recipe} -top sheffer_board -json top.json"
     flags = [*_device_flags(part, board), "--json", "top.json", "--freq", f"{clock.mhz:g}", "--timing-allow-fail"]
     with TemporaryDirectory(prefix="sheffer-") as name:
@@ -122,6 +120,12 @@ def flash_bitstream(board: Board, path: Path, *, permanent: bool) -> None:
         raise ToolError("openFPGALoader is not on PATH. On Debian or Ubuntu, install the package openfpgaloader.")
     run(
         "openFPGALoader",
-        ["openFPGALoader", "--board", board.programmer, *["--write-flash"] * (permanent or board.flash_only), f"./{path.name}"],
+        [
+            "openFPGALoader",
+            "--board",
+            board.programmer,
+            *["--write-flash"] * (permanent or board.flash_only),
+            f"./{path.name}",
+        ],
         path.parent,
     )

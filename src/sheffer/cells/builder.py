@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sheffer.cells.graph import Graph
+from sheffer.cells.graph import Graph, renumbering
 from sheffer.cells.intervals import integer_bounds
 from sheffer.cells.kinds import (
     Cell,
@@ -105,7 +105,7 @@ class Builder:
 
     def final_places(self, outputs: Sequence[int]) -> dict[int, int]:
         """Where each cell that those outputs need will be in the finished graph."""
-        return {old: new for new, old in enumerate(sorted(Graph(tuple(self.cells), ()).ancestors(outputs)))}
+        return renumbering(self.cells, outputs)
 
     def attribute(self, origins: Mapping[int, int]) -> None:
         """Set those cells' origins. Any other cell takes that of the next one that has one."""
@@ -115,14 +115,9 @@ class Builder:
 
     def graph(self, outputs: Sequence[int]) -> Graph:
         """The finished graph, without the cells that no output needs."""
-        new = self.final_places(outputs)
-        cells = [self.cells[old] for old in new]
-        origins = tuple(self._origins[old] for old in new)
-        return Graph(
-            tuple(replace(cell, sources=tuple(new[source] for source in cell.sources)) for cell in cells),
-            tuple(new[output] for output in outputs),
-            origins if any(origin is not None for origin in origins) else (),
-        )
+        origins = tuple(self._origins[old] for old in self.final_places(outputs))
+        graph = Graph.pruned(self.cells, outputs)
+        return replace(graph, origins=origins) if any(origin is not None for origin in origins) else graph
 
     def copy(self, graph: Graph, rule: Callable[[int, Cell], int | None]) -> list[int]:
         """Add a graph, cell by cell, and return its outputs' places here.

@@ -11,14 +11,19 @@ from typing import Any
 import numpy as np
 
 from sheffer.cells.intervals import width
-from sheffer.cells.kinds import Cell, Compare, Const, Gate, Input, Known, Select, Shift, Slice, Sum, Table
+from sheffer.cells.kinds import Cell, Compare, Const, Gate, Input, Known, Mul, Row, Select, Shift, Slice, Sum, Table
 from sheffer.cells.rewrites import trailing_zeros
 
 LUT_NS = 0.7  # one LUT and the wire to it
+TABLE_NS = 1.0  # the same, for an address that many LUTs read
+WIDE_MUX_NS = 0.17
 REGISTER_NS = 0.6  # clock to output, one more wire, and set-up
 CARRY_NS = 1.3  # into a carry chain and out again
 CARRY_BIT_NS = 0.025
 LONGEST_LOGIC_COMPARE = 10  # bits; a longer comparison is faster in a carry chain
+DSP_NS, BLOCK_RAM_NS = 4.2, 4.6
+DSP_BITS, BLOCK_RAM_BITS, BLOCK_RAM_WIDTH = 18, 18_432, 36
+DSP_LUTS, BLOCK_RAM_LUTS = 30, 50  # what one is taken to be worth, where the user allows them
 LUTS_PER_VOTE = 1.7  # its share of the counters
 
 Ranges = Sequence[tuple[int, int]]
@@ -44,7 +49,18 @@ def adder_luts(bits: Any) -> Any:
 
 
 def multiplier_luts(bits_a: Any, bits_b: Any) -> Any:
-    return 2.0 * bits_a * bits_b
+    """Of a Product that keeps about as many bits as its wider factor has."""
+    narrow, wide = np.minimum(bits_a, bits_b), np.maximum(bits_a, bits_b)
+    return (narrow + 1) * (wide - narrow / 2 + 3.5)
+
+
+def dsp_luts(bits_a: Any, bits_b: Any) -> Any:
+    count = np.ceil((bits_a + 1) / DSP_BITS) * np.ceil((bits_b + 1) / DSP_BITS)
+    return DSP_LUTS * count + (count - 1) * 2 * DSP_BITS
+
+
+def block_ram_luts(entries: Any, bits: Any) -> Any:
+    return BLOCK_RAM_LUTS * np.maximum(np.ceil(entries * bits / BLOCK_RAM_BITS), np.ceil(bits / BLOCK_RAM_WIDTH))
 
 
 def _rom_bit_luts(entries: Any) -> Any:
@@ -58,6 +74,16 @@ def rom_luts(entries: Any, bits: Any) -> Any:
 
 def shifter_luts(bits: Any, places: Any) -> Any:
     return 0.8 * bits * np.ceil(np.log2(np.maximum(places, 1)))
+
+
+def shifter_ns(places: int) -> float:
+    levels, single = divmod((places - 1).bit_length(), 2)
+    return levels * float(table_ns(5)) + single * TABLE_NS
+
+
+def table_ns(address_bits: Any) -> Any:
+    """A slice's own multiplexers join eight LUTs. A larger table takes another LUT for each two bits."""
+    return TABLE_NS + WIDE_MUX_NS * np.clip(address_bits - 4, 0, 3) + 0.6 * np.maximum(address_bits - 7, 0)
 
 
 def is_wiring(cell: Sum, ranges: Ranges) -> bool:
@@ -95,17 +121,24 @@ def cell_cost(cell: Cell, bits: int, ranges: Ranges) -> Cost:
             return Cost(luts, LUT_NS * min(luts, 2))
         case Gate():
             return Cost(1, LUT_NS)
-        case Select():
+        case Mul():
+            return Cost(float(dsp_luts(*widths)), DSP_NS + 2 * CARRY_NS * (max(widths) >= DSP_BITS))
+        case Table() if cell.block:
+            return Cost(float(block_ram_luts(len(cell.entries), bits)), BLOCK_RAM_NS)
+        case Select() | Row():
             return Cost(bits, LUT_NS)
         case Shift():
             places = min(ranges[cell.sources[1]][1], widths[0]) + 1
-            return Cost(float(shifter_luts(bits, places)), LUT_NS * 0.7 * (places - 1).bit_length())
+            return Cost(float(shifter_luts(bits, places)), shifter_ns(places))
         case Table():
-            return Cost(_table_luts(cell.entries, bits), LUT_NS * (1 + 0.5 * max(widths[0] - 4, 0)))
+            return Cost(
+                table_luts(cell.entries, bits),
+                float(table_ns(widths[0])) if bits > 1 else LUT_NS * (1 + 0.5 * max(widths[0] - 4, 0)),
+            )
     raise ValueError(f"a {cell.kind} cell must be lowered before it has a cost")
 
 
-def _table_luts(entries: Sequence[float], bits: int) -> float:
+def table_luts(entries: Sequence[float], bits: int) -> float:
     runs = np.pad(np.array(entries, np.int64), (0, -len(entries) % 16), "edge").reshape(-1, 16)
     changing = np.bitwise_or.reduce(runs ^ runs[:, :1], axis=1) & ((1 << bits) - 1)
     return float(rom_luts(len(entries), np.bitwise_count(changing).mean()))

@@ -2,13 +2,22 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sheffer.cells.kinds import Array, Cell, Const, Input
 
 _VALUES_AT_ONCE = 1 << 22  # keeps memory level, however many rows there are
+
+
+def renumbering(cells: Sequence[Cell], outputs: Sequence[int]) -> dict[int, int]:
+    """The new place of each cell that the outputs need, once the others are gone."""
+    found, waiting = set(outputs), list(outputs)
+    while waiting:
+        waiting += (fresh := set(cells[waiting.pop()].sources) - found)
+        found |= fresh
+    return {old: new for new, old in enumerate(sorted(found))}
 
 
 @dataclass(frozen=True)
@@ -31,20 +40,19 @@ class Graph:
         if self.origins and len(self.origins) != len(self.cells):
             raise ValueError("there must be one origin for each cell")
 
+    @classmethod
+    def pruned(cls, cells: Sequence[Cell], outputs: Sequence[int]) -> "Graph":
+        """The graph of those cells that the outputs need."""
+        new = renumbering(cells, outputs)
+        kept = (replace(cells[old], sources=tuple(new[source] for source in cells[old].sources)) for old in new)
+        return cls(tuple(kept), tuple(new[output] for output in outputs))
+
     def origin(self, place: int) -> int | None:
         return self.origins[place] if self.origins else None
 
     def readers(self) -> Counter[int]:
         """How many times each cell is read, by other cells or as an output."""
         return Counter([*self.outputs, *(source for cell in self.cells for source in cell.sources)])
-
-    def ancestors(self, places: Sequence[int]) -> set[int]:
-        """Those cells, and all that they depend on."""
-        found = set(places)
-        for place in range(max(places), -1, -1):
-            if place in found:
-                found.update(self.cells[place].sources)
-        return found
 
     def trace(self, rows: Array) -> list[Array]:
         """The value of every cell. ``rows`` has one column for each input port."""

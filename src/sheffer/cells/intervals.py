@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sheffer.cells.elementary import Interval
 from sheffer.cells.graph import Graph
-from sheffer.cells.kinds import Array, Cell, Const, Exp2, Input, Interval, Log2, Shift, Table
+from sheffer.cells.kinds import Array, Cell, Compare, Const, Exp2, Gate, Input, Log2, Product, Shift, Table
 from sheffer.cells.words import Word
 
 MAX_BITS = 62  # so that every wire fits NumPy's int64
 LARGEST = 1e150  # of a real value, so that its square is still a float
+_ROUNDING = 2.0**-50
 _MAX_BOXES = 1024
 _MAX_SPLITS = 80
 
@@ -37,6 +39,14 @@ def integer_bounds(
         raise ValueError(f"a table of {len(cell.entries)} entries is read at {sources[0]}")
     if isinstance(cell, Shift) and sources[1][0] < 0:
         raise ValueError("a shift's amount may be negative")
+    if isinstance(cell, Product) and not (
+        cell.drop >= 0
+        and 0 < cell.digits <= MAX_BITS // 2
+        and -cell.excess <= sources[1][0] <= sources[1][1] <= 2 * cell.excess
+    ):
+        raise ValueError(f"a product of {cell.digits} digits is taken of {sources[1]}")
+    if isinstance(cell, Product) and width(*sources[0]) + cell.shifts()[-1] >= MAX_BITS:
+        raise TooWideError(f"a product's rows need over {MAX_BITS} bits")
     if isinstance(cell, Exp2 | Log2) and not (
         Word(cell.bits).holds(*sources[0]) and (isinstance(cell, Exp2) or sources[0][0] > 0)
     ):
@@ -57,8 +67,17 @@ def integer_ranges(graph: Graph, code_ranges: Sequence[tuple[int, int]]) -> list
     return ranges
 
 
-def real_bounds(graph: Graph, lows: Array, highs: Array) -> list[Interval]:
-    """An interval for every cell of a real graph, in each box. A box is a row of ``lows`` and ``highs``."""
+def outward(interval: Interval, slack: float = _ROUNDING) -> Interval:
+    """An interval that is wider by more than one operation's rounding. An undefined end could be anything."""
+    low, high = interval
+    return np.fmax(low * (1 - slack * np.sign(low)), -np.inf), np.fmin(high * (1 + slack * np.sign(high)), np.inf)
+
+
+def real_bounds(graph: Graph, lows: Array, highs: Array, *, rounded: bool = False) -> list[Interval]:
+    """An interval for every cell of a real graph, in each box. A box is a row of ``lows`` and ``highs``.
+
+    With ``rounded``, the intervals also hold what exact arithmetic would give.
+    """
     bounds: list[Interval] = []
     with np.errstate(all="ignore"):
         for cell in graph.cells:
@@ -68,7 +87,8 @@ def real_bounds(graph: Graph, lows: Array, highs: Array) -> list[Interval]:
                 low = high = np.full(len(lows), float(cell.value))
             else:
                 low, high = cell.bounds(*(bounds[source] for source in cell.sources))
-            bounds.append((np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)))
+            exact = not rounded or isinstance(cell, Input | Const | Compare | Gate)
+            bounds.append(outward((low, high), 0 if exact else _ROUNDING))
     return bounds
 
 
@@ -87,9 +107,8 @@ def extreme(graph: Graph, place: int, box: Array, *, largest: bool, zero_matters
     The search ends once the bound is within 1% of the values seen. With ``zero_matters`` it also goes on
     while the bound and the best value lie on different sides of zero.
     """
-    graph = Graph(graph.cells[: place + 1], (place,))
-    cells = [graph.cells[ancestor] for ancestor in sorted(graph.ancestors([place]))]
-    axes = [cell.port for cell in cells if isinstance(cell, Input)]
+    graph = Graph.pruned(graph.cells, [place])
+    axes = [cell.port for cell in graph.cells if isinstance(cell, Input)]
     sign = -1.0 if largest else 1.0
     lows, highs = box[:1].astype(float), box[1:].astype(float)
     random = np.random.default_rng(0)
@@ -104,7 +123,7 @@ def extreme(graph: Graph, place: int, box: Array, *, largest: bool, zero_matters
         if known.min() < best:
             best, point = float(known.min()), points[known.argmin()]
         worst = max(worst, float(values[np.isfinite(values)].max(initial=-np.inf)))
-        bounds = sign * real_bounds(graph, lows, highs)[place][largest]
+        bounds = sign * real_bounds(graph, lows, highs)[-1][largest]
         enough = best - 0.01 * (worst - best) if np.isfinite([best, worst]).all() else best
         if zero_matters and best > 0:
             enough = max(enough, best / 2)

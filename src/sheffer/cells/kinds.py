@@ -6,17 +6,17 @@ that holds it. Real graphs carry floats, and integer graphs carry integers that 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from numpy.polynomial.polynomial import polyder, polyval
 from numpy.typing import NDArray
 from pydantic import Field
 
+from sheffer.cells.elementary import ELEMENTARY, FunctionName, Interval, hull, product_bounds
 from sheffer.cells.words import Word
 
 Array = NDArray[Any]
-Interval = tuple[Any, Any]
 Number = int | float
 GateOp = Literal["and", "or", "xor"]
 
@@ -27,14 +27,22 @@ _GATE_OPS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _hull(*values: Any) -> Interval:
-    return reduce(np.minimum, values), reduce(np.maximum, values)
+def either(truth: Interval, if_true: Interval, if_false: Interval) -> Interval:
+    """An interval for a choice, which may or may not be decided."""
+    ends = [np.where(sure != 0, yes, no) for sure in truth for yes, no in zip(if_true, if_false, strict=True)]
+    return hull(*ends)
 
 
-def _log_magnitude_bounds(source: Interval) -> Interval:
-    low, high = source
-    nearest, farthest = _hull(np.abs(low), np.abs(high))
-    return np.log(np.where((low < 0) & (high > 0), 0.0, nearest)), np.log(farthest)
+def series_bounds(series: Any, interval: Interval) -> Interval:
+    """Of a power series, between -1 and 1."""
+    middle, radius = (interval[0] + interval[1]) / 2, (interval[1] - interval[0]) / 2
+    steepest = np.abs(polyval(middle, polyder(series))) + radius * np.abs(polyder(series, 2)).sum()
+    return polyval(middle, series) - radius * steepest, polyval(middle, series) + radius * steepest
+
+
+def digit_rows(factor: Any, digit: Any) -> Any:
+    """About ``(digit - 1) · factor / 2``, and never above it. Each bit of it takes one LUT4."""
+    return (digit - 1) * factor - (digit == 0) >> 1
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class _Cell:
 
     def bounds(self, *intervals: Interval) -> Interval:
         """Right as it stands for a cell that is monotonic in its one source."""
-        return _hull(*(self.apply(end) for end in intervals[0]))
+        return hull(*(self.apply(end) for end in intervals[0]))
 
 
 @dataclass(frozen=True)
@@ -94,8 +102,9 @@ class Sum(_Cell):
 
 @dataclass(frozen=True)
 class Mul(_Cell):
-    """The product of two sources."""
+    """The product of two sources. With ``dsp``, a pipeline leaves it to the part's multipliers."""
 
+    dsp: bool | None = None
     kind: Literal["mul"] = "mul"
     arity = 2
 
@@ -103,9 +112,59 @@ class Mul(_Cell):
         return values[0] * values[1]
 
     def bounds(self, *intervals: Interval) -> Interval:
-        # An infinite end is a limit that is never reached, so zero times it is zero.
-        corners = [np.where((a == 0) | (b == 0), 0, a * b) for a in intervals[0] for b in intervals[1]]
-        return _hull(*corners)
+        low, high = product_bounds(*intervals)
+        if self.sources[0] == self.sources[1] and np.asarray(low).dtype.kind == "f":
+            low = np.maximum(low, 0)
+        return low, high
+
+
+@dataclass(frozen=True)
+class Product(_Cell):
+    """``first · second / 2**drop``, less at most one for each of ``digits``: a multiplier without its low columns.
+
+    The second source is written in base 4, with digits from -1 to 2, and each digit's row is rounded down.
+    """
+
+    drop: int
+    digits: int
+    kind: Literal["product"] = "product"
+    arity = 2
+    graphs = ("integer",)
+
+    @property
+    def excess(self) -> int:
+        """What the second source gains, so that each of its digits is one more."""
+        return (4**self.digits - 1) // 3
+
+    def shifts(self) -> list[int]:
+        """How far left the first source moves, for each digit's row."""
+        return [2 * digit + 1 - self.drop for digit in range(self.digits)]
+
+    def apply(self, *values: Array) -> Array:
+        a, b = values[0], values[1] + self.excess
+        factors = (a << shift if shift > 0 else a >> -shift for shift in self.shifts())
+        rows = [digit_rows(factor, b >> 2 * digit & 3) for digit, factor in enumerate(factors)]
+        return sum(rows[1:], rows[0])
+
+    def bounds(self, *intervals: Interval) -> Interval:
+        low, high = product_bounds(*intervals)
+        return (low >> self.drop) - self.digits, high >> self.drop
+
+
+@dataclass(frozen=True)
+class Row(_Cell):
+    """One row of a Product, for a factor and a digit. Only lowering makes these."""
+
+    kind: Literal["row"] = "row"
+    arity = 2
+    graphs = ()
+
+    def apply(self, *values: Array) -> Array:
+        return digit_rows(*values)
+
+    def bounds(self, *intervals: Interval) -> Interval:
+        digits = range(int(intervals[1][0][0]), int(intervals[1][1][0]) + 1)
+        return hull(*(digit_rows(end, digit) for end in intervals[0] for digit in digits))
 
 
 @dataclass(frozen=True)
@@ -133,7 +192,7 @@ class Gate(_Cell):
         return _GATE_OPS[self.op](a, b).astype(np.int64)
 
     def bounds(self, *intervals: Interval) -> Interval:
-        return _hull(*(self.apply(a, b) for a in intervals[0] for b in intervals[1]))
+        return hull(*(self.apply(a, b) for a in intervals[0] for b in intervals[1]))
 
 
 @dataclass(frozen=True)
@@ -147,7 +206,7 @@ class Select(_Cell):
         return np.where(values[0] != 0, values[1], values[2])
 
     def bounds(self, *intervals: Interval) -> Interval:
-        return _hull(*intervals[1], *intervals[2])
+        return either(*intervals)
 
 
 @dataclass(frozen=True)
@@ -167,9 +226,10 @@ class Argmax(_Cell):
 
 @dataclass(frozen=True)
 class Table(_Cell):
-    """``entries[source]``, and the last entry for a missing value."""
+    """``entries[source]``, and the last entry for a missing value. With ``block``, a pipeline puts it in block RAM."""
 
     entries: tuple[Number, ...]
+    block: bool | None = None
     kind: Literal["table"] = "table"
 
     def apply(self, *values: Array) -> Array:
@@ -244,7 +304,7 @@ class Shift(_Cell):
         return values[0] >> np.minimum(values[1], 63)
 
     def bounds(self, *intervals: Interval) -> Interval:
-        return _hull(*(self.apply(a, b) for a in intervals[0] for b in intervals[1]))
+        return hull(*(self.apply(a, b) for a in intervals[0] for b in intervals[1]))
 
 
 @dataclass(frozen=True)
@@ -284,16 +344,17 @@ class Exp(_Cell):
 
 @dataclass(frozen=True)
 class Ln(_Cell):
-    """``ln|v|``: the second half of an EML cell."""
+    """``ln|v|``: the second half of an EML cell. Any smaller ``|v|`` counts as ``floor``, so that 0·ln 0 can be 0."""
 
+    floor: float | None = None
     kind: Literal["ln"] = "ln"
     graphs = ("real",)
 
     def apply(self, *values: Array) -> Array:
-        return np.log(np.abs(values[0]))
+        return np.log(np.maximum(np.abs(values[0]), self.floor) if self.floor else np.abs(values[0]))
 
     def bounds(self, *intervals: Interval) -> Interval:
-        return _log_magnitude_bounds(intervals[0])
+        return hull(*map(self.apply, ELEMENTARY["abs"].bounds(intervals[0])))
 
 
 @dataclass(frozen=True)
@@ -308,8 +369,77 @@ class Eml(_Cell):
         return np.exp(values[0]) - np.log(np.abs(values[1]))
 
     def bounds(self, *intervals: Interval) -> Interval:
-        least, most = _log_magnitude_bounds(intervals[1])
+        least, most = Ln(()).bounds(intervals[1])
         return np.exp(intervals[0][0]) - most, np.exp(intervals[0][1]) - least
+
+
+@dataclass(frozen=True)
+class ComplexEml(_Cell):
+    """One part of the complex EML cell. The sources are the real and imaginary parts of u, then of v.
+
+    The logarithm is the principal one: on the negative real axis, its imaginary part is π.
+    """
+
+    part: Literal["real", "imaginary"]
+    kind: Literal["complex_eml"] = "complex_eml"
+    arity = 4
+    graphs = ("real",)
+
+    def apply(self, *values: Array) -> Array:
+        u_real, u_imaginary, v_real, v_imaginary = values
+        if self.part == "real":
+            return np.exp(u_real) * np.cos(u_imaginary) - np.log(np.hypot(v_real, v_imaginary))
+        return np.exp(u_real) * np.sin(u_imaginary) - np.arctan2(v_imaginary + 0.0, v_real)
+
+    def bounds(self, *intervals: Interval) -> Interval:
+        raise NotImplementedError("split_eml gives it in cells that have bounds")
+
+
+@dataclass(frozen=True)
+class Function(_Cell):
+    """A trigonometric or hyperbolic function or its inverse; ``abs``; ``ramp``, which is ``max(v, 0)``; or ``gd``,
+    which is ``atan(sinh(v))``."""
+
+    name: FunctionName
+    kind: Literal["function"] = "function"
+    graphs = ("real",)
+
+    def apply(self, *values: Array) -> Array:
+        return ELEMENTARY[self.name](values[0])
+
+    def bounds(self, *intervals: Interval) -> Interval:
+        return ELEMENTARY[self.name].bounds(intervals[0])
+
+
+@dataclass(frozen=True)
+class Limit(_Cell):
+    """The first source, which is a function of the second alone, with a removable singularity at ``centre``.
+
+    Within ``radius`` of that it is the power ``series`` of ``(second - centre) / radius``.
+    """
+
+    centre: float
+    radius: float
+    series: tuple[float, ...]
+    kind: Literal["limit"] = "limit"
+    arity = 2
+    graphs = ("real",)
+
+    def within(self, interval: Interval) -> Interval:
+        low, high = (np.clip((end - self.centre) / self.radius, -1, 1) for end in interval)
+        return low, high
+
+    def nearness(self, interval: Interval) -> Interval:
+        """Whether all of an interval takes the series, and whether any of it does."""
+        low, high = self.within(interval)
+        return (low > -1) & (high < 1), (low < 1) & (high > -1)
+
+    def apply(self, *values: Array) -> Array:
+        point = values[1], values[1]
+        return np.where(self.nearness(point)[0], polyval(self.within(point)[0], self.series), values[0])
+
+    def bounds(self, *intervals: Interval) -> Interval:
+        return either(self.nearness(intervals[1]), series_bounds(self.series, self.within(intervals[1])), intervals[0])
 
 
 @dataclass(frozen=True)
@@ -329,6 +459,8 @@ Cell = Annotated[
     | Const
     | Sum
     | Mul
+    | Product
+    | Row
     | Compare
     | Gate
     | Select
@@ -343,6 +475,9 @@ Cell = Annotated[
     | Exp
     | Ln
     | Eml
+    | ComplexEml
+    | Function
+    | Limit
     | Fill,
     Field(discriminator="kind"),
 ]

@@ -1,7 +1,7 @@
 """Lowering: a bit-exact rewrite of an integer graph into cells that each map to one piece of hardware.
 
-Afterwards there is no Mul, Argmax, Clamp, Exp2 or Log2, and a Sum is either wiring or one two-input adder. The trees
-that replace them take early signals first, so that the latest signal passes through the least logic.
+Afterwards there is no Product, Argmax, Clamp, Exp2 or Log2, nor a Mul but for a DSP, and a Sum is either wiring or one
+two-input adder. The trees that replace them take early signals first, so that the latest meets the least logic.
 """
 
 import heapq
@@ -13,7 +13,7 @@ from sheffer.cells.builder import IntegerBuilder
 from sheffer.cells.cost import cell_cost, is_wiring
 from sheffer.cells.graph import Graph
 from sheffer.cells.intervals import integer_ranges, width
-from sheffer.cells.kinds import Argmax, Cell, Clamp, Compare, Exp2, Known, Log2, Mul, Shift, Sum, Table
+from sheffer.cells.kinds import Argmax, Cell, Clamp, Compare, Exp2, Known, Log2, Mul, Product, Row, Shift, Sum, Table
 from sheffer.cells.rewrites import CodeRanges, merge_sums, trailing_zeros
 from sheffer.cells.words import Word, exp_lines, log_lines
 
@@ -40,7 +40,9 @@ def _to_sums(graph: Graph, code_ranges: CodeRanges) -> Graph:
     builder, ranges = IntegerBuilder(code_ranges), integer_ranges(graph, code_ranges)
 
     def rule(place: int, cell: Cell) -> int | None:
-        if isinstance(cell, Mul):
+        if isinstance(cell, Product):
+            return _within(builder, _rows(builder, cell), *ranges[place])
+        if isinstance(cell, Mul) and not cell.dsp:
             return _within(builder, _partial_products(builder, *cell.sources), *ranges[place])
         if isinstance(cell, Argmax):
             # Scores that start at zero need no sign, and counters take a positive constant for nothing.
@@ -102,6 +104,15 @@ def _partial_products(builder: IntegerBuilder, a: int, b: int) -> int:
         weights[-1] *= -1
     rows = [builder.select(builder.slice(narrow, bit, 1), wide, builder.const(0)) for bit in range(bits)]
     return builder.sum(zip(rows, weights, strict=True))
+
+
+def _rows(builder: IntegerBuilder, cell: Product) -> int:
+    factor, digits = cell.sources[0], builder.sum([(cell.sources[1], 1)], cell.excess)
+    rows = []
+    for digit, shift in enumerate(cell.shifts()):
+        moved = builder.sum([(factor, 1 << shift)]) if shift > 0 else builder.slice(factor, -shift)
+        rows.append((builder.add(Row((moved, builder.slice(digits, 2 * digit, 2)))), 1))
+    return builder.sum(rows)
 
 
 def _tournament(builder: IntegerBuilder, entrants: Sequence[tuple[int, int]]) -> tuple[int, int]:

@@ -6,9 +6,10 @@ Those on a real graph keep its meaning, up to floating point. Those on an intege
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from sheffer.cells.builder import Builder, IntegerBuilder
+from sheffer.cells.builder import IntegerBuilder
 from sheffer.cells.graph import Graph
-from sheffer.cells.kinds import Cell, Clamp, Compare, Eml, Exp, Input, Ln, Number, Select, Slice, Sum
+from sheffer.cells.identities import RealBuilder
+from sheffer.cells.kinds import Cell, Clamp, Compare, ComplexEml, Eml, Input, Limit, Ln, Number, Select, Slice, Sum
 from sheffer.cells.ports import Port
 
 CodeRanges = Sequence[tuple[int, int]]
@@ -16,19 +17,34 @@ CodeRanges = Sequence[tuple[int, int]]
 
 def split_eml(graph: Graph) -> Graph:
     """Write each Eml as its halves, so that an unused half folds away, and cancel ``ln(exp(u))``."""
-    builder = Builder()
-
-    def logarithm(source: int) -> int:
-        inner = builder.cells[source]
-        return inner.sources[0] if isinstance(inner, Exp) else builder.add(Ln((source,)))
+    builder = RealBuilder()
 
     def rule(place: int, cell: Cell) -> int | None:
         builder.origin = place
         if isinstance(cell, Eml):
-            return builder.sum([(builder.add(Exp(cell.sources[:1])), 1), (logarithm(cell.sources[1]), -1)])
-        return logarithm(cell.sources[0]) if isinstance(cell, Ln) else None
+            return builder.sum([(builder.exp(cell.sources[0]), 1), (builder.ln(cell.sources[1]), -1)])
+        if isinstance(cell, ComplexEml):
+            u_real, u_imaginary, v_real, v_imaginary = cell.sources
+            wave = builder.function("cos" if cell.part == "real" else "sin", u_imaginary)
+            logarithm = (builder.ln_modulus if cell.part == "real" else builder.angle)(v_imaginary, v_real)
+            return builder.sum([(builder.times(builder.exp(u_real), wave), 1), (logarithm, -1)])
+        return builder.ln(cell.sources[0], cell.floor) if isinstance(cell, Ln) else None
 
     return builder.graph(builder.copy(graph, rule))
+
+
+def between(cells: Sequence[Cell], start: int, ends: Sequence[int]) -> Graph:
+    """Some cells as functions of cell ``start``, through which all of their inputs pass."""
+    return Graph.pruned((*cells[:start], Input((), 0), *cells[start + 1 :]), ends)
+
+
+def outside_limits(graph: Graph) -> set[int]:
+    """The cells that the outputs need, if each Limit is taken as a function of its second source."""
+    needed = set(graph.outputs)
+    for place, cell in reversed(list(enumerate(graph.cells))):
+        if place in needed:
+            needed.update(cell.sources[isinstance(cell, Limit) :])
+    return needed
 
 
 def merge_sums(graph: Graph, code_ranges: CodeRanges) -> Graph:

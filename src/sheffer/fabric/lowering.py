@@ -51,6 +51,8 @@ class _Lowering:
                 return Total.weighted(list(zip(sources, map(int, cell.weights), strict=True)), int(cell.bias))
             case kinds.Mul():
                 return self._product(*sources)
+            case kinds.Product():
+                raise TooWideError("its multipliers were made for a pipeline")
             case kinds.Compare():
                 return self._at_least(sources[0], int(cell.threshold))
             case kinds.Gate():

@@ -11,6 +11,7 @@ import yaml
 from sheffer import protocol
 from sheffer.beats import Beats
 from sheffer.boards import board_sources, clock_for
+from sheffer.cells import Design
 from sheffer.cells.kinds import Array
 from sheffer.fabric import Grid, compile_design, listing
 from sheffer.flow.retargeting import retarget
@@ -46,6 +47,10 @@ def clock_mhz(options: Hardware) -> float:
     return clock_for(options.board, options.clock_mhz).mhz if options.board else options.clock_mhz or DEFAULT_CLOCK_MHZ
 
 
+def pipeline_for(design: Design, options: Hardware, squeeze: float = 1.0) -> Pipeline:
+    return Pipeline(design, period_ns=squeeze * 1000 / clock_mhz(options) / PARTS[options.part].slowness)
+
+
 def goal(options: Hardware) -> list[Any]:
     """The options that an export's timing and shell were made for."""
     return [options.part, options.clock_mhz, *([options.board.model_dump()] if options.board else [])]
@@ -77,7 +82,7 @@ def export(space: Workspace, options: Hardware, squeeze: float | None = None) ->
     if options.grid:
         core, ports = Fabric(options.grid), _compile(space, options.grid, options)
     else:
-        core = Pipeline(design, period_ns=squeeze * 1000 / clock_mhz(options) / PARTS[options.part].slowness)
+        core = pipeline_for(design, options, squeeze)
         ports = describe_ports(core)
     verilog = to_verilog(core, ports["top"])
     space.write(f"rtl/{ports['top']}.v", verilog)
@@ -99,7 +104,8 @@ def _compile(space: Workspace, grid: Grid, options: Hardware) -> dict[str, Any]:
     space.report["fabric"] = compiled.use()
     if "rpn" in job and job["word_bits"] == grid.word_bits:
         ranges = {name: f"{low!r}:{high!r}" for name, (low, high) in job["ranges"].items()}
-        project = {"tiles": grid.size, "word_bits": grid.word_bits, "max_nrmse": job["max_nrmse"], "seed": options.seed}
+        project = {"tiles": grid.size, "word_bits": grid.word_bits, "seed": options.seed}
+        project |= {key: job[key] for key in ("max_nrmse", "max_abs_error", "max_rel_error", "pure") if job.get(key)}
         project |= {"ranges": ranges} | ({"ports": job["ports"]} if job["ports"] else {})
         text = yaml.safe_dump(project, sort_keys=False, allow_unicode=True)
         space.write(RPN, _RPN_HEADER + text + "rpn: |\n" + "".join(f"  {line}\n" for line in job["rpn"]))

@@ -1,7 +1,8 @@
 """The three kinds of job. Each ends in Designs, and in test rows that had no part in making them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,14 @@ from sheffer.cells import Design, Graph, Port, kinds
 from sheffer.cells.kinds import Array
 from sheffer.cells.names import module_name
 from sheffer.errors import CheckError, InputError
-from sheffer.formula.compiler import OUTPUT, FormulaCompiler, ordered_ranges, uniform_rows
-from sheffer.formula.printing import expression_text, graph_text
+from sheffer.flow.stages import goal_of
+from sheffer.formula.compiler import FormulaCompiler, ordered_ranges
+from sheffer.formula.printing import formula_texts, graph_text
 from sheffer.formula.rpn import formula_of, rpn_lines
 from sheffer.formula.syntax import parse
-from sheffer.project import DEFAULT_MAX_NRMSE, Project
+from sheffer.progress import working
+from sheffer.project import Project
+from sheffer.quantise import Compiled, assessed
 from sheffer.reporting import rules_of
 
 if TYPE_CHECKING:
@@ -45,34 +49,64 @@ class Trained:
         return self.x[:, [self.columns.index(port.name) for port in self.design.inputs]]
 
 
-def run_job(project: Project) -> list[Trained]:
+def run_job(project: Project, synthesized: Callable[[Design], int] | None = None) -> Iterator[Trained]:
     """The chosen design, then smaller ones to fall back on if it turns out to be over the budget."""
     if project.data is not None:
-        return _table_job(project)
+        return iter(_table_job(project))
     with threadpool_limits(1):  # so that the number of cores cannot change a sum's last digit
-        return _formula_job(project)
+        found = _formula_job(project, synthesized)
+        return chain([next(found)], found)
 
 
-def _formula_job(project: Project) -> list[Trained]:
+def _formula_job(project: Project, synthesized: Callable[[Design], int] | None) -> Iterator[Trained]:
     formula = parse(project.formula or "" if project.rpn is None else formula_of(project.rpn))
     ranges = ordered_ranges(formula, project.ranges)
-    if unknown := set(project.ports) - {*ranges, OUTPUT}:
-        raise InputError(f"ports: {min(unknown)!r} is neither a variable of the formula nor its output, {OUTPUT}.")
+    if unknown := set(project.ports) - {*ranges, *formula}:
+        raise InputError(
+            f"ports: {min(unknown)!r} is neither a variable of the formula nor its output, {', '.join(formula)}."
+        )
     ports = {name: fixed.port(name) for name, fixed in project.ports.items()}
-    output = None if OUTPUT in ranges else _output_port(ports.pop(OUTPUT, None))
+    for name in formula.keys() - ranges:
+        _output_port(ports.get(name))
+    texts = formula_texts(formula, ranges)
     designing, testing = np.random.default_rng(project.seed).spawn(2)
-    target = project.max_nrmse or DEFAULT_MAX_NRMSE
-    compiler = FormulaCompiler(formula, ranges, ports, output, target, designing)
-    designs = [compiler.for_fabric(project.grid.word)] if project.grid else compiler.for_pipeline(project.max_luts)
-    x = uniform_rows(ranges, min(_FORMULA_TEST_ROWS, 16_000_000 // len(ranges)), testing)
-    with np.errstate(all="ignore"):
-        y = formula.value(dict(zip(ranges, x.T, strict=True)))
-    x, y = x[np.isfinite(y)], y[np.isfinite(y)]  # as written, a term can overflow where the whole does not
-    if len(y) < 2:
-        raise InputError("A term of the formula is too large for a floating-point number all over its ranges.")
-    job = {"kind": "formula", "ranges": ranges} | ({"rpn": rpn_lines(formula)} if project.grid else {})
-    facts = {"job": job, "formula": expression_text(formula, ranges)}
-    return [Trained(replace(design, name=project.name or "formula"), facts, tuple(ranges), x, y) for design in designs]
+    goal = goal_of(project.targets)
+    compiler = FormulaCompiler(formula, ranges, ports, goal, designing, pure=project.pure)
+    grid = project.grid
+
+    def named(design: Design) -> Design:
+        return replace(design.without_unused_inputs(), name=project.name or "formula")
+
+    found = (
+        [compiler.for_fabric(grid.word)]
+        if grid
+        else compiler.for_pipeline(
+            project.max_luts,
+            dsp=project.dsp,
+            bram=project.bram,
+            synthesized=synthesized and (lambda design: synthesized(named(design))),
+        )
+    )
+    x = np.asfortranarray(
+        testing.uniform(
+            compiler.judge.box[0],
+            compiler.judge.box[1],
+            (min(_FORMULA_TEST_ROWS, 32_000_000 // len(ranges)), len(ranges)),
+        )
+    )
+    y = compiler.truth(x)
+    job = {"kind": "formula", "ranges": ranges} | ({"rpn": rpn_lines(formula), "pure": project.pure} if grid else {})
+    facts: dict[str, Any] = {"job": job, "formula": texts[0] if len(texts) == 1 else f"({', '.join(texts)})"}
+    facts |= {"pure": compiler.pure_form()} if project.pure else {}
+
+    def trained(compiled: Compiled) -> Trained:
+        working("train: measuring and bounding the error")
+        error = assessed(compiled, goal.tolerance, compiler.truth, x, y)
+        return Trained(
+            named(compiled.circuit.design), facts | {"error": error}, tuple(ranges), x, y if len(texts) > 1 else y[:, 0]
+        )
+
+    return map(trained, found)
 
 
 def _output_port(port: Port | None) -> Port | None:

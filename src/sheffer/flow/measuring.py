@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 from sheffer.boards import SUFFIXES, Bitstream, build_bitstream, clock_for
 from sheffer.cache import remembered
+from sheffer.cells import Design
 from sheffer.cells.estimate import estimate
 from sheffer.errors import CheckError
-from sheffer.flow.exporting import clock_mhz
+from sheffer.flow.exporting import clock_mhz, pipeline_for
 from sheffer.flow.stages import board_digest, board_sources, record_tools
+from sheffer.hdl import describe_ports, to_verilog
 from sheffer.parts import PARTS
 from sheffer.project import Hardware
 from sheffer.synthesis import Netlist, Timing, place_and_route, synthesize
@@ -35,6 +37,12 @@ def check_grid(options: Hardware) -> None:
 def _once(options: Hardware, kind: type[Value], make: Callable[..., Value], *arguments: Any, **more: Any) -> Value:
     """A fabric is the same for every model, so it is synthesized only once on a machine."""
     return remembered(kind, make, *arguments, **more) if options.grid else make(*arguments, **more)
+
+
+def luts_of(design: Design, options: Hardware) -> int:
+    """Of a design that is not exported, as a pipeline."""
+    core = pipeline_for(design, options)
+    return synthesize(to_verilog(core), describe_ports(core), PARTS[options.part]).area.lut4
 
 
 def map_to_luts(space: Workspace, options: Hardware) -> Netlist:

@@ -10,14 +10,15 @@ from sheffer.cells.intervals import TooWideError
 from sheffer.cells.words import Word
 from sheffer.errors import CheckError
 from sheffer.fabric.lowering import lower
-from sheffer.flow.stages import TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, check_error, stored_array
+from sheffer.flow.stages import TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, check_error, goal_of, stored_array
 from sheffer.project import Hardware
-from sheffer.quantise import Variable, word_design
+from sheffer.quantise import Circuit, Compiled, Variable, assessed, word_circuit, word_design
 from sheffer.reporting import score
 from sheffer.workspace import Workspace
 
 _SAMPLE_ROWS = 1 << 14
-_SCORED_KEYS = ("score", "estimate")
+_FORMULA_ROWS = 10_000
+_SCORED_KEYS = ("score", "error", "estimate")
 
 
 def retarget(space: Workspace, options: Hardware) -> None:
@@ -29,12 +30,13 @@ def retarget(space: Workspace, options: Hardware) -> None:
         if space.has(TRAINED_DESIGN):
             space.replace_design(replace(trained, name=name))
             space.discard(TRAINED_DESIGN)
-            report.pop("score", None)
+            for key in _SCORED_KEYS:
+                report.pop(key, None)
             report |= report.pop("trained", {})
         return
     rows, targets = (stored_array(space, file) for file in (TEST_ROWS, TEST_TARGETS))
     try:
-        design = replace(requantised(trained, grid.word, report.get("job", {}), options.seed), name=name)
+        made = _requantised(trained, grid.word, report.get("job", {}), options.seed)
     except TooWideError as error:
         raise CheckError(
             f"The design does not fit words of {grid.word_bits} bits: {error}. Raise --word-bits, or train it with "
@@ -45,17 +47,27 @@ def retarget(space: Workspace, options: Hardware) -> None:
         report["trained"] = {key: report[key] for key in _SCORED_KEYS if key in report}
     for key in _SCORED_KEYS:
         report.pop(key, None)
+    design = replace(made.design if isinstance(made, Circuit) else made, name=name)
     space.replace_design(design)
+    if isinstance(made, Circuit):
+        x = (
+            np.random.default_rng(options.seed).uniform(made.box[0], made.box[1], (_FORMULA_ROWS, len(design.inputs)))
+            if rows is None
+            else rows
+        )
+        report["error"] = assessed(
+            Compiled(made, None), goal_of(report["job"]).tolerance, design.real.evaluate, x, design.real.evaluate(x)
+        )
     if rows is not None and targets is not None:
         report["score"] = score(design, rows, targets)
-        check_error(report, "--word-bits")
+    check_error(report, "--word-bits")
 
 
 def _suits(design: Design, word: Word, trained_bits: int | None) -> bool:
     """Whether the integer graph should run as it is. A pipeline's tables could, but at two slots for each entry."""
-    if not any(isinstance(cell, kinds.Exp | kinds.Ln | kinds.Eml | kinds.Mul) for cell in design.real.cells) and all(
-        port.labels for port in design.outputs
-    ):
+    if not any(
+        isinstance(cell, kinds.Exp | kinds.Ln | kinds.Eml | kinds.Mul | kinds.Function) for cell in design.real.cells
+    ) and all(port.labels for port in design.outputs):
         return True
     tables = [sum(isinstance(cell, kinds.Table) for cell in graph.cells) for graph in (design.real, design.integer)]
     try:
@@ -65,7 +77,7 @@ def _suits(design: Design, word: Word, trained_bits: int | None) -> bool:
     return trained_bits in (None, word.bits) and tables[1] <= tables[0]
 
 
-def requantised(design: Design, word: Word, job: dict[str, Any], seed: int = 0) -> Design:
+def _requantised(design: Design, word: Word, job: dict[str, Any], seed: int) -> Design | Circuit:
     """The design's real graph on the fabric's words, with the same input ports."""
     random, ranges = np.random.default_rng(seed), job.get("ranges", {})
     spans = [ranges.get(port.name) or port.value_at(np.array(port.value_codes)).tolist() for port in design.inputs]
@@ -77,4 +89,6 @@ def requantised(design: Design, word: Word, job: dict[str, Any], seed: int = 0) 
     observed = not ranges and ordinary.sum() >= 100
     fixed = {name.casefold() for name in job.get("ports", {})}
     outputs = [port if port.labels or port.name.casefold() in fixed else port.name for port in design.outputs]
+    if ranges:
+        return word_circuit(design.real, variables, rows, outputs, word)
     return word_design(design.real, variables, rows[ordinary] if observed else rows, outputs, word, observed=observed)

@@ -1,6 +1,7 @@
 """What the steps share: a workspace's design, test rows, settings and report. None of this writes to the disk."""
 
 import io
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError
+from sheffer.formula.syntax import DEFAULT_OUTPUT, spelled
 from sheffer.options import validated
 from sheffer.parts import PARTS
-from sheffer.project import DEFAULT_MAX_NRMSE, Hardware, Project, overridden
+from sheffer.project import Hardware, Project, overridden
+from sheffer.quantise import Goal, Tolerance
 from sheffer.reporting import markdown, score
 from sheffer.workspace import Workspace, digest
 
@@ -24,6 +27,7 @@ TRAINED_DESIGN = "design.trained.json"
 VECTORS = "tb/vectors.csv"
 TESTBENCH = "tb/testbench.py"
 MARKDOWN = "report.md"
+PURE_FILES = ("pure.txt", "pure.rpn")
 _MOST_TEST_ROWS = {"formula": 10_000, "classify": 200_000, "regress": 200_000}
 
 
@@ -39,7 +43,7 @@ def adopt(space: Workspace, trained: "Trained", project: Project) -> None:
         "tools": {name: version(name) for name in libraries},
     }
     report["job"] = report["job"] | {
-        "max_nrmse": project.max_nrmse or (DEFAULT_MAX_NRMSE if kind == "formula" else None),
+        **project.targets,
         "ports": {name: fixed.model_dump(exclude_defaults=True) for name, fixed in project.ports.items()},
         "word_bits": project.grid.word_bits if project.grid else None,
     }
@@ -49,11 +53,28 @@ def adopt(space: Workspace, trained: "Trained", project: Project) -> None:
         stored = io.BytesIO()
         np.save(stored, array[: _MOST_TEST_ROWS[kind]])
         space.write(name, stored.getvalue())
+    if trees := report.get("pure"):
+        named = [tree["name"] for tree in trees] != [DEFAULT_OUTPUT]
+        for file, key, line in zip(PURE_FILES, ("formula", "rpn"), ("{1} = {0}\n", "{} ->{}\n"), strict=True):
+            space.write(
+                file, "".join((line if named else "{}\n").format(tree[key], spelled(tree["name"])) for tree in trees)
+            )
+
+
+def goal_of(job: Mapping[str, Any]) -> Goal:
+    absolute, relative = (job.get(key) or 0.0 for key in ("max_abs_error", "max_rel_error"))
+    return Goal(job.get("max_nrmse"), Tolerance(absolute, relative) if absolute or relative else None)
 
 
 def check_error(report: dict[str, Any], remedy: str | None) -> None:
+    for output in report.get("error", []):
+        if (share := output["bound"].get("share_of_target", 0)) is None or share > 1:
+            raise CheckError(
+                f"The error target of {goal_of(report['job'])} cannot be proved for {output['name']}. "
+                f"Raise --max-abs-error{f' or {remedy}' if remedy else ''}."
+            )
     target = report.get("job", {}).get("max_nrmse")
-    if target and (report["score"]["fixed"] or 0) > target:
+    if target and (report.get("score", {}).get("fixed") or 0) > target:
         raise CheckError(
             f"The error target of {target:g} was not met: the test rows' NRMSE is {report['score']['fixed']:.3g}. "
             f"Raise --max-nrmse{f' or {remedy}' if remedy else ''}."
@@ -86,9 +107,9 @@ def refresh_report(space: Workspace, *, write_markdown: bool) -> None:
     """Drop results that are not of the present files, and keep report.md in step with report.json."""
     report = space.report
     if report.get("design_sha256") != space.design_digest():
-        for name in (TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN):
+        for name in (TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, *PURE_FILES):
             space.discard(name)
-        for key in ("score", "formula", "rules", "front", "estimate", "notes", "job", "trained"):
+        for key in ("score", "error", "pure", "formula", "rules", "front", "estimate", "notes", "job", "trained"):
             report.pop(key, None)
     try:
         verilog, ports = space.rtl()

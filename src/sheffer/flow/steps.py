@@ -1,6 +1,8 @@
 """The steps, in order. Each either succeeds and writes its files, or leaves the folder as it was."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,12 +59,14 @@ def _opened(out: Folder, **changes: Any) -> tuple[Workspace, Hardware]:
     return space, stages.settings(space, **changes)
 
 
-def _trained(project: Project, space: Workspace) -> list["Trained"]:
+def _trained(
+    project: Project, space: Workspace, synthesized: Callable[[Design], int] | None = None
+) -> Iterator["Trained"]:
     from sheffer.flow.jobs import run_job
 
-    space.claim([DESIGN, REPORT, stages.TEST_ROWS])
+    space.claim([DESIGN, REPORT, stages.TEST_ROWS, *stages.PURE_FILES * project.pure])
     with step("train"):
-        return run_job(project)
+        return run_job(project, synthesized)
 
 
 def train(source: Any = None, out: str | Path | None = None, **options: Any) -> Result:
@@ -72,7 +76,7 @@ def train(source: Any = None, out: str | Path | None = None, **options: Any) -> 
     """
     project = load_project(source, out=out, **options)
     space = Workspace(project.out)
-    trained = _trained(project, space)[0]
+    trained = next(_trained(project, space))
     stages.adopt(space, trained, project)
     measuring.check_budget(space.report.get("estimate", {}).get("lut4", 0), project, estimated=True)
     return _finish(space, trained)
@@ -143,7 +147,7 @@ def build(source: Any = None, out: str | Path | None = None, **options: Any) -> 
     space.claim([PROGRAM, exporting.LISTING] if project.grid else [])
     measuring.check_grid(project)
     exporting.clock_mhz(project)  # A clock that the board cannot make is refused before training.
-    choices = _trained(project, space)
+    choices = _trained(project, space, partial(measuring.luts_of, options=project))
     with step("export and synth"):
         for trained in choices:
             stages.adopt(space, trained, project)

@@ -1,142 +1,147 @@
-"""Compiling a formula: the cheapest circuit that meets an error target."""
+"""A formula with its ranges and ports, checked and ready to become a circuit."""
 
-import math
 from collections.abc import Mapping
-from contextlib import suppress
+from typing import Any
 
+import mpmath
 import numpy as np
 
-from sheffer.cells import Design, Port
-from sheffer.cells.intervals import TooWideError
+from sheffer.cells import Port, kinds
 from sheffer.cells.kinds import Array
-from sheffer.cells.words import MOST_WORD_BITS, Word
 from sheffer.errors import CheckError, InputError
-from sheffer.formula.syntax import CONSTANTS, Expression
-from sheffer.formula.translate import translate
-from sheffer.progress import working
-from sheffer.quantise import Datapath, Search, Variable, word_design
+from sheffer.formula.algebra import Style
+from sheffer.formula.calculator import CONSTANTS
+from sheffer.formula.evaluation import outputs_at
+from sheffer.formula.pure import Trees
+from sheffer.formula.reduction import reduced
+from sheffer.formula.syntax import Formula, spelled
+from sheffer.formula.translate import Ranges, translate
+from sheffer.quantise import Compiler, Goal, Variable
 
-OUTPUT = "y"
-_DESIGN_ROWS = 1 << 14
-_CHECK_ROWS = 1 << 17
-_REFINING_WORK = 20_000  # tries times cells, which takes a few seconds
-_MOST_REFINEMENTS = 400
-_OTHERS_ROWS = 100_000  # the target should hold for someone who checks it on this many rows of their own
-
-Ranges = Mapping[str, tuple[float, float]]
+_EXACT_ROWS = 24
+_EXACT_DIGITS = 100
+_NOISE = 0.02  # of the allowed error, which floating point itself may take
 
 
-def ordered_ranges(formula: Expression, ranges: Ranges) -> dict[str, tuple[float, float]]:
+def ordered_ranges(formula: Formula, ranges: Ranges) -> dict[str, tuple[float, float]]:
     """The range of each of the formula's variables, in the user's order."""
-    names = formula.names()
-    if missing := [name for name in names if name not in ranges and name not in CONSTANTS]:
-        raise InputError(f"The formula uses {', '.join(missing)} without a range. Add --range {missing[0]}=LOW:HIGH.")
-    if unused := [name for name in ranges if name not in names]:
+    known, used = {*ranges, *CONSTANTS}, set[str]()
+    for output, node in formula.items():
+        if missing := [spelled(name) for name in node.names if name not in known]:
+            raise InputError(
+                f"The formula uses {', '.join(missing)} without a range. Add --range {missing[0]}=LOW:HIGH."
+            )
+        known, used = known | {output}, used | set(node.names)
+    if unused := [name for name in ranges if name not in used]:
         raise InputError(f"There is a range for {', '.join(unused)}, which the formula does not use.")
     if not ranges:
         raise InputError("The formula has no variable, so there is no circuit to build.")
     return dict(ranges)
 
 
-def uniform_rows(ranges: Ranges, count: int, random: np.random.Generator) -> Array:
-    low, high = np.array(list(ranges.values())).T
-    return (low[:, None] + (high - low)[:, None] * random.random((len(low), count))).T
+class FormulaCompiler(Compiler):
+    """``ports`` are the formats that the user fixed, by name. With ``pure``, the circuit is made from the pure form.
 
-
-def _weighted_rows(ranges: Ranges, count: int, random: np.random.Generator) -> tuple[Array, Array]:
-    """Rows that lean to the ends of the ranges, where tails are, and weights that make them uniform."""
-    low, high = np.array(list(ranges.values())).T
-    fractions = random.random((len(low), count))
-    fractions[:, ::2] = np.sin(fractions[:, ::2] * np.pi / 2) ** 2
-    density = np.exp(-np.log(np.pi * np.sqrt(fractions * (1 - fractions)) + 1e-30).sum(axis=0).clip(-300))
-    weights = 1 / (1 + density)
-    return (low[:, None] + (high - low)[:, None] * fractions).T, weights / weights.sum()
-
-
-class FormulaCompiler:
-    """Makes designs whose NRMSE, on inputs that are uniform over their ranges, is at most ``max_nrmse``.
-
-    ``ports`` and ``output`` are the formats that the user fixed.
+    A ``style`` keeps to that one way of multiplying.
     """
 
     def __init__(
         self,
-        formula: Expression,
+        formula: Formula,
         ranges: Ranges,
         ports: Mapping[str, Port],
-        output: Port | None,
-        max_nrmse: float,
+        goal: Goal,
         random: np.random.Generator,
+        *,
+        pure: bool = False,
+        style: Style | None = None,
     ) -> None:
-        self._output, self._max_nrmse = output, max_nrmse
-        self._remedy = "widen the fixed ports" if ports or output else "narrow the ranges"
-        self._graphs = list(dict.fromkeys(translate(formula, ranges, multiply=multiply) for multiply in (False, True)))
-        self._variables = [_variable(name, *ends, ports.get(name)) for name, ends in ranges.items()]
-        self._design_rows = _weighted_rows(ranges, _DESIGN_ROWS, random)
-        self._rows, self._weights = rows, weights = _weighted_rows(ranges, _CHECK_ROWS, random)
-        self._truth = truth = self._graphs[0].evaluate(rows)[:, 0]
-        self._deviation = math.sqrt(weights @ (truth - weights @ truth) ** 2)
-        if not self._deviation > 1e-12 * np.abs(truth).max() or self._deviation < 1e-100:
-            raise InputError(f"The formula is {truth[0]:.6g} all over its ranges, so there is no circuit to build.")
-        self._spreads = (truth - weights @ truth) ** 2 / self._deviation**2
-
-    def _error(self, design: Design) -> float:
-        """The error, raised by three standard errors of its ratio to the deviation, here and on their rows."""
-        weights, variance = self._weights, self._deviation**2
-        squares = (design.predict(self._rows)[:, 0] - self._truth) ** 2
-        mean = weights @ squares
-        luck = (weights * (weights + 1 / _OTHERS_ROWS)) @ (squares / variance - mean / variance * self._spreads) ** 2
-        return math.sqrt(mean + 3 * variance * math.sqrt(luck))
-
-    def _missed(self, error: float, remedy: str) -> CheckError:
-        reached = (
-            f"the best circuit reaches {error / self._deviation:.2g}" if error < math.inf else "its wires grow too wide"
+        self._formula, self._ranges, self._trees = formula, ranges, Trees(list(ranges))
+        # In a pure tree, eml is the complex cell, which only the tree itself can work out.
+        self._complex = pure and any(
+            node.word == "eml" and node.operands for output in formula.values() for node in output.nodes()
         )
-        return CheckError(
-            f"The error target of {self._max_nrmse:g} cannot be met: {reached}. Raise --max-nrmse, or {remedy}."
-        )
+        graphs = {} if self._complex else translate(formula, ranges)
+        self._roots = self._trees.of(formula, list(ranges)) if pure else []
+        graphs = reduced(self._trees, self._roots, ranges) if pure else graphs
+        variables = [_variable(name, *ends, ports.get(name)) for name, ends in ranges.items()]
+        outputs = [name if name in ranges else ports.get(name, name) for name in formula]
+        super().__init__([graphs[style]] if style else list(graphs.values()), variables, outputs, goal, random)
+        self._check_sizes(goal)
+        self._check_precision(goal, random)
 
-    def for_pipeline(self, max_luts: int | None) -> list[Design]:
-        """The best design, then ever smaller ones, to fall back on if it is over the budget."""
-        allowed = self._max_nrmse * self._deviation
-
-        def rank(search: Search) -> tuple[float, float]:
-            return (max(search.best.error, allowed), search.best.merit) if search.best else (math.inf, 0)
-
-        working("train: choosing word lengths and tables")
-        try:
-            paths = [
-                Datapath(graph, self._variables, *self._design_rows, output=self._output) for graph in self._graphs
+    def truth(self, rows: Array) -> Array:
+        """The formula as it is written, but for what cannot be worked out that way, such as a limit."""
+        graph = self.judge.graph
+        if self._complex or any(isinstance(cell, kinds.Limit) for cell in graph.cells):
+            return graph.evaluate(rows)
+        values = np.column_stack(
+            np.broadcast_arrays(*outputs_at(self._formula, dict(zip(self._ranges, rows.T, strict=True))), rows[:, 0])[
+                :-1
             ]
-        except TooWideError as error:
-            raise InputError(f"The formula cannot be built on these ranges: {error}.") from error
-        search = min((Search(path, OUTPUT, self._error, allowed, max_luts) for path in paths), key=rank)
-        if search.best:
-            search.refine(min(_REFINING_WORK // len(search.best.design.integer.cells), _MOST_REFINEMENTS))
-        found = search.best
-        if found is None or found.error > allowed:
-            raise self._missed(found.error if found else math.inf, self._remedy)
-        return [candidate.design.without_unused_inputs() for candidate in (found, *search.smaller_than(found))]
-
-    def for_fabric(self, word: Word) -> Design:
-        """The design with the fewest cells on those words. If none will do, the error names a word that would."""
-        allowed = self._max_nrmse * self._deviation
-        error, design = self._on_words(word, allowed)
-        if design and error <= allowed:
-            return design.without_unused_inputs()
-        wider = range(word.bits + 1, MOST_WORD_BITS + 1)
-        enough = next((bits for bits in wider if self._on_words(Word(bits), allowed)[0] <= allowed), None)
-        raise self._missed(error, f"set --word-bits {enough}" if enough else f"{self._remedy}, or use the pipeline")
-
-    def _on_words(self, word: Word, allowed: float) -> tuple[float, Design | None]:
-        found = []
-        for graph in self._graphs:
-            with suppress(TooWideError):
-                design = word_design(graph, self._variables, self._design_rows[0], [self._output or OUTPUT], word)
-                found.append((self._error(design), design))
-        return min(
-            found, key=lambda pair: (max(pair[0], allowed), len(pair[1].integer.cells)), default=(math.inf, None)
         )
+        unknown = ~np.isfinite(values).all(axis=1)
+        values[unknown] = graph.evaluate(rows[unknown])
+        return values
+
+    def pure_form(self) -> list[dict[str, Any]]:
+        texts, rpns = (self._trees.written(self._roots, pattern) for pattern in ("eml({}, {})", "{} {} eml"))
+        return [
+            {"name": name, "nodes": self._trees.sizes[root], "formula": text, "rpn": rpn}
+            for name, root, text, rpn in zip(self._formula, self._roots, texts, rpns, strict=False)
+        ]
+
+    def _place(self, row: Array) -> str:
+        return ", ".join(f"{spelled(name)} = {value:.6g}" for name, value in zip(self._ranges, row, strict=True))
+
+    def _check_sizes(self, goal: Goal) -> None:
+        for name, values, deviation in zip(self._formula, self.judge.truth.T, self.judge.deviations, strict=True):
+            subject = "The formula" if len(self._formula) == 1 else name
+            if not np.isfinite(values).all():
+                raise InputError(f"{subject} is too large for a floating-point number on part of its ranges.")
+            if not deviation > 1e-12 * np.abs(values).max() or deviation < 1e-100:
+                raise InputError(
+                    f"{subject} is {values[0]:.6g} all over its ranges, to within rounding, "
+                    "so there is no circuit to build."
+                )
+        if goal.tolerance and not goal.tolerance.absolute and (zero := self.judge.zero()) is not None:
+            raise CheckError(
+                f"The error target of {goal} cannot be met: the formula reaches zero near {self._place(zero)}, "
+                "where it allows no error at all. Add --max-abs-error."
+            )
+
+    def _check_precision(self, goal: Goal, random: np.random.Generator) -> None:
+        """Hold the floating-point truth, on which all else rests, against mpmath."""
+        rows = random.uniform(self.judge.box[0], self.judge.box[1], (_EXACT_ROWS, len(self._ranges)))
+        values = self.judge.graph.evaluate(rows)
+        allowed = np.minimum(
+            (goal.nrmse or 1) * self.judge.deviations, goal.tolerance.allowed(values) if goal.tolerance else np.inf
+        )
+        for number, (row, found, written, most) in enumerate(
+            zip(rows, values, self.truth(rows), np.broadcast_to(allowed, values.shape), strict=True)
+        ):
+            with mpmath.workdps(_EXACT_DIGITS):
+                exact = (
+                    []
+                    if self._complex
+                    else [
+                        outputs_at(
+                            self._formula, dict(zip(self._ranges, map(mpmath.mpf, row), strict=True)), exact=True
+                        )
+                    ]
+                )
+            exact += [self._trees.values(self._roots, row)] if self._roots and number < 4 else []
+            for wanted in np.array(exact, complex):
+                if not (np.abs(wanted.imag) <= _NOISE * most).all():
+                    raise InputError(
+                        f"The formula is not real at {self._place(row)}: it is {max(wanted, key=np.imag):.6g}."
+                    )
+                if not (np.abs([found, written] - wanted) <= _NOISE * most).all():
+                    raise CheckError(
+                        f"The error target of {goal} cannot be met: at {self._place(row)}, terms cancel beyond what "
+                        "floating point can follow. Write the formula without that difference, as 2*sin(x/2)**2 "
+                        "stands for 1 - cos(x)."
+                    )
 
 
 def _variable(name: str, low: float, high: float, port: Port | None) -> Variable:

@@ -2,14 +2,28 @@
 
 import builtins
 import keyword
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import sympy
 
 from sheffer.cells import Graph, Port, kinds
-from sheffer.formula.syntax import Expression
+from sheffer.errors import InputError
+from sheffer.formula.calculator import DERIVED
+from sheffer.formula.syntax import PARAMETERS, Expression, Formula, body_of
 
-_CALLS = {"ln": "log({})", "log2": "log({}, 2)", "log10": "log({}, 10)", "eml": "(exp({}) - log(Abs({})))"}
+_LONGEST_TEXT = 1_000_000
+_CONSTANTS = {"e": "E", "E": "E", "tau": "(2*pi)"}
+_CALLS = {
+    "ln": "log({})",
+    "log2": "log({}, 2)",
+    "log10": "log({}, 10)",
+    "logb": "log({}, {})",
+    "eml": "(exp({}) - log(Abs({})))",
+    "where": "Piecewise(({1}, {0}), ({2}, True))",
+    "sinc": "sinc({})",
+    "sign": "sign({})",
+}
+_RENAMED = {"abs": "Abs", "min": "Min", "max": "Max", "any": "Or", "all": "And", "inverse": "Not"}
 
 
 def symbol(name: str) -> str:
@@ -18,23 +32,45 @@ def symbol(name: str) -> str:
     return name if name.isascii() and name.isidentifier() and not taken else f"Symbol({name!r})"
 
 
-def expression_text(node: Expression, variables: Collection[str]) -> str:
-    """A parsed formula, in Python's spelling."""
-    tighter = {"sum": ("sum",), "product": ("sum", "product"), "signed": ("sum",), "call": ()}
-    bracketed = tighter.get(node.kind, ("sum", "product", "signed", "power"))
+def formula_texts(formula: Formula, variables: Collection[str]) -> list[str]:
+    """Each output of a parsed formula, in terms of the variables alone."""
+    names, texts = {name: symbol(name) for name in variables}, []
+    for name, node in formula.items():
+        texts.append(_text(node, names))
+        names.setdefault(name, f"({texts[-1]})")
+    return texts
+
+
+def _text(node: Expression, names: Mapping[str, str]) -> str:
+    tighter = {
+        "sum": ("sum",),
+        "product": ("sum", "product"),
+        "signed": ("sum",),
+        "power": ("sum", "product", "signed", "power"),
+    }
+    parts = [_text(part, names) for part in node.operands]
+    if sum(map(len, parts)) > _LONGEST_TEXT:
+        raise InputError(f"With its definitions written out, the formula has over {_LONGEST_TEXT:,} characters.")
     parts = [
-        f"({expression_text(part, variables)})" if part.kind in bracketed else expression_text(part, variables)
-        for part in node.operands
+        f"({text})" if part.kind in tighter.get(node.kind, ()) else text
+        for part, text in zip(node.operands, parts, strict=True)
     ]
     match node.kind:
         case "number":
             return repr(float(node.word)).removesuffix(".0")
         case "name":
-            return symbol(node.word) if node.word in variables else "E" if node.word in "eE" else "pi"
-        case "call":
-            return _CALLS.get(node.word, node.word + "({})").format(*parts)
-        case "power":
-            return "**".join(parts)
+            return names.get(node.word) or _CONSTANTS.get(node.word, "pi")
+        case "call" if node.word in _CALLS:
+            return _CALLS[node.word].format(*parts)
+        case "call" if node.word in DERIVED:
+            arguments = {
+                name: part if part.isalnum() else f"({part})" for name, part in zip(PARAMETERS, parts, strict=False)
+            }
+            return f"({_text(body_of(node.word), arguments)})"
+        case "call" | "any" | "all" | "inverse":
+            return f"{_RENAMED.get(node.word or node.kind, node.word)}({', '.join(parts)})"
+        case "power" | "comparison":
+            return (f" {node.word} " if node.word else "**").join(parts)
         case "signed":
             return node.word + parts[0]
     joints = [f" {op} " if node.kind == "sum" else op for op in node.word[1:]]

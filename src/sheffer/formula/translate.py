@@ -1,240 +1,253 @@
-"""From a formula to a real graph of EML cells, refusing one that is undefined on its ranges.
-
-A product is a sum of logarithms. A factor that can be zero or change sign has no usable logarithm, so it
-is multiplied in instead, which keeps its sign and its zeros exact.
-"""
+"""From a formula to a real graph, refusing one that is undefined on its ranges."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NoReturn
+from typing import cast
 
 import numpy as np
 
-from sheffer.cells import Builder, Graph
-from sheffer.cells.intervals import LARGEST, Extreme, extreme
-from sheffer.cells.kinds import Exp, Ln, Mul, Sum
+from sheffer.cells import Graph
+from sheffer.cells.elementary import ELEMENTARY, FunctionName
+from sheffer.cells.intervals import LARGEST
+from sheffer.cells.kinds import Array
 from sheffer.errors import InputError
-from sheffer.formula.syntax import CONSTANTS, Expression
+from sheffer.formula.algebra import STYLES, Algebra, PoleError, Style, Truth
+from sheffer.formula.calculator import CONSTANTS, DERIVED
+from sheffer.formula.monomials import Monomial
+from sheffer.formula.syntax import PARAMETERS, Expression, Formula, body_of, spelled
 
 MAX_EXPONENT = 1000
-_LOG_BASES = {"log": math.e, "ln": math.e, "log2": 2.0, "log10": 10.0}
+_ROUNDING = 1e-12  # by which a value may leave a domain that it only touches
+_WASTEFUL = 64  # a branch that is this many times larger where it is not taken is kept from going there
+
+Ranges = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
-class _Product:
-    """``scale · Π cell**power · Π |cell|**magnitude · exp(Σ weight · cell)``, each keyed by cell."""
+class _Scope:
+    """What names stand for, and the condition under which the present branch is taken."""
 
-    scale: float
-    powers: dict[int, float] = field(default_factory=dict)
-    magnitudes: dict[int, float] = field(default_factory=dict)
-    exponent: dict[int, float] = field(default_factory=dict)
-
-    @property
-    def is_constant(self) -> bool:
-        return not (self.scale and (self.powers or self.magnitudes or self.exponent))
-
-    def times(self, other: "_Product") -> "_Product":
-        return _Product(
-            self.scale * other.scale,
-            _merged(self.powers, other.powers),
-            _merged(self.magnitudes, other.magnitudes),
-            _merged(self.exponent, other.exponent),
-        )
-
-    def to_the(self, power: float) -> "_Product":
-        """For a fractional power, the product must not be negative."""
-        scale = float(np.float64(self.scale if power.is_integer() else abs(self.scale)) ** power)
-        parts = [_merged({}, part, power) for part in (self.powers, self.magnitudes, self.exponent)]
-        return (
-            _Product(scale, *parts)
-            if power.is_integer()
-            else _Product(scale, {}, _merged(parts[0], parts[1]), parts[2])
-        )
+    names: Mapping[str, Monomial]
+    guard: Truth | None = None
 
 
-def _merged(first: dict[int, float], second: dict[int, float], times: float = 1.0) -> dict[int, float]:
-    sums = {cell: first.get(cell, 0.0) + times * second.get(cell, 0.0) for cell in first | second}
-    return {cell: total for cell, total in sums.items() if total}
+class _UndefinedError(Exception):
+    def __init__(self, part: Expression, problem: str, point: Array) -> None:
+        self.part, self.problem, self.point = part, problem, point
+        self.guarded = False
 
 
-def translate(formula: Expression, ranges: Mapping[str, tuple[float, float]], *, multiply: bool = False) -> Graph:
-    """The real graph, whose input ports are the names of ``ranges`` in order.
+def algebra_for(ranges: Ranges) -> Algebra:
+    return Algebra(np.array(list(ranges.values()), float).reshape(-1, 2).T)
 
-    With ``multiply``, plain factors are multiplied even where they have logarithms.
-    """
-    translator = _Translator(ranges, multiply)
+
+def in_each_style(algebra: Algebra, outputs: Callable[[], list[int]]) -> dict[Style, Graph]:
+    graphs = {}
     with np.errstate(all="ignore"):
-        result = translator.cell(translator.product(formula))
-    for largest in (False, True):
-        end = translator.extreme(result, largest)
-        if not abs(end.reached) < LARGEST:
-            translator.refuse(formula, f"passes {LARGEST:g}", end.point)
-    return translator.builder.graph([result])
+        for algebra.style in STYLES:
+            graphs[algebra.style] = algebra.builder.graph(outputs())
+    return graphs
+
+
+def translate(formula: Formula, ranges: Ranges) -> dict[Style, Graph]:
+    """Real graphs that mean the same. Their input ports are the names of ``ranges``, in order."""
+    algebra = algebra_for(ranges)
+    try:
+        return in_each_style(algebra, lambda: _Translator(algebra, list(ranges)).outputs(formula))
+    except _UndefinedError as error:
+        used = error.part.names if not set(error.part.names) & set(formula) - set(ranges) else ranges
+        place = ", ".join(
+            f"{spelled(name)} = {error.point[list(ranges).index(name)]:.6g}" for name in used if name in ranges
+        )
+        raise InputError(
+            f"The formula is undefined on its ranges: {error.part.text} {error.problem}{place and f' at {place}'}."
+        ) from None
 
 
 class _Translator:
-    def __init__(self, ranges: Mapping[str, tuple[float, float]], multiply: bool) -> None:
-        self.builder = Builder()
-        self.names = list(ranges)
-        self.box = np.array(list(ranges.values()), float).reshape(-1, 2).T
-        self.multiply = multiply
-        self._extremes: dict[tuple[int, bool], Extreme] = {}
+    def __init__(self, algebra: Algebra, variables: list[str]) -> None:
+        self.algebra, self.corner = algebra, algebra.survey.box[0]
+        self.variables = {name: algebra.of(algebra.builder.input(port)) for port, name in enumerate(variables)}
+        self.defined: dict[str, Monomial] = {}
+        self.suspects: dict[int, tuple[Expression, str]] = {}
+        """For each cell that reaches zero, the term that is at fault if that turns out to be a pole."""
 
-    def extreme(self, cell: int, largest: bool) -> Extreme:
-        if (cell, largest) not in self._extremes:
-            graph = self.builder.graph([cell])
-            found = extreme(graph, graph.outputs[0], self.box, largest=largest, zero_matters=True)
-            # A sum that should cancel exactly misses zero by a rounding error.
-            terms = self.builder.cells[cell]
-            if isinstance(terms, Sum) and len(terms.sources) + bool(terms.bias) > 1:
-                values = graph.trace(found.point[None])
-                last = graph.cells[-1]
-                assert isinstance(last, Sum)
-                size = max(abs(w * values[s][0]) for s, w in zip(last.sources, last.weights, strict=True))
-                if abs(found.reached) <= 1e-13 * size < math.inf:
-                    found = Extreme(0.0, 0.0, found.point)
-            self._extremes[cell, largest] = found
-        return self._extremes[cell, largest]
+    def outputs(self, formula: Formula) -> list[int]:
+        cells = []
+        for name, node in formula.items():
+            cells.append(self._cell(node, _Scope(ChainMap(self.variables, self.defined))))
+            self.defined[name] = self.algebra.of(cells[-1])
+            for end in (self.algebra.survey.extreme(cells[-1], largest) for largest in (False, True)):
+                if not abs(end.reached) < LARGEST:
+                    raise _UndefinedError(node, f"passes {LARGEST:g}", end.point)
+        return cells
 
-    def sign(self, cell: int) -> int:
-        """1 or -1 if the cell keeps that sign and stays clear of zero, else 0."""
-        least, most = self.extreme(cell, False), self.extreme(cell, True)
-        for sign, near, far in ((1, least, most), (-1, most, least)):
-            # Never refuse on a loose interval alone: values that stay well away from zero will do.
-            if sign * near.bound > 0 or sign * near.reached > 1e-6 * abs(far.reached):
-                return sign
-        return 0
+    def _cell(self, node: Expression, scope: _Scope) -> int:
+        try:
+            return self.algebra.cell(self._value(node, scope))
+        except PoleError as pole:
+            raise _UndefinedError(*self.suspects.get(pole.cell, (node, "has a pole")), pole.point) from None
 
-    def refuse(self, part: Expression, problem: str, point: np.ndarray) -> NoReturn:
-        used = [name for name in part.names() if name in self.names]
-        where = ", ".join(f"{name} = {point[self.names.index(name)]:.6g}" for name in used)
-        raise InputError(
-            f"The formula is undefined on its ranges: {part.text} {problem}{f' at {where}' if where else ''}."
-        )
-
-    def require_nonzero(self, part: Expression, value: _Product, why: str) -> None:
-        if value.scale == 0:
-            self.refuse(part, f"{why} and is zero", self.box[0])
-        for cell, power in _merged(value.powers, value.magnitudes).items():
-            if power > 0 and not self.sign(cell):
-                self.refuse(part, f"{why} and reaches zero", self._zero_of(cell))
-
-    def _zero_of(self, cell: int) -> np.ndarray:
-        least, most = self.extreme(cell, False), self.extreme(cell, True)
-        if not least.reached < 0 < most.reached:
-            return min(least, most, key=lambda end: abs(end.reached)).point
-        graph, below, above = self.builder.graph([cell]), least.point, most.point
-        for _ in range(60):
-            middle = (below + above) / 2
-            below, above = (middle, above) if graph.evaluate(middle[None])[0, 0] < 0 else (below, middle)
-        return np.where(np.abs(above) < 1e-12 * np.abs(self.box).max(axis=0), 0.0, above)
-
-    def require_not_negative(self, part: Expression, value: _Product, why: str) -> None:
-        least = self.extreme(self.cell(value), False)
-        if least.reached < 0:
-            self.refuse(part, f"{why} and is {least.reached:.3g}", least.point)
-
-    def product(self, node: Expression) -> _Product:
-        value = self._product(node)
+    def _value(self, node: Expression, scope: _Scope) -> Monomial:
+        if node.kind == "call" and node.word == "where":
+            return self._choice(node, scope)
+        value = self._operation(node, [self._value(operand, scope) for operand in node.operands], scope)
         if not math.isfinite(value.scale):
-            self.refuse(node, "is too large for a floating-point number", self.box[0])
+            raise _UndefinedError(node, "is too large for a floating-point number", self.corner)
         return value
 
-    def _product(self, node: Expression) -> _Product:
-        values = [self.product(operand) for operand in node.operands]
+    def _operation(self, node: Expression, values: list[Monomial], scope: _Scope) -> Monomial:
         match node.kind:
             case "number":
-                return _Product(float(node.word))
-            case "name" if node.word in self.names:
-                return _Product(1.0, {self.builder.input(self.names.index(node.word)): 1.0})
+                return Monomial(float(node.word))
             case "name":
-                return _Product(CONSTANTS[node.word])
+                return scope.names[node.word] if node.word in scope.names else Monomial(CONSTANTS[node.word])
             case "sum" | "signed":
-                signed = [value.times(_Product(float(f"{op}1"))) for op, value in zip(node.word, values, strict=True)]
-                return self._wrapped(self._sum(signed)) if len(signed) > 1 else signed[0]
+                return self.algebra.sum(
+                    [value.scaled(float(f"{op}1")) for op, value in zip(node.word, values, strict=True)]
+                )
             case "product":
-                for op, operand, value in zip(node.word, node.operands, values, strict=True):
-                    if op == "/":
-                        self.require_nonzero(operand, value, "is a divisor")
-                factors = (v if op == "*" else v.to_the(-1.0) for op, v in zip(node.word, values, strict=True))
-                return reduce(_Product.times, factors)
+                factors = zip(node.word, node.operands, values, strict=True)
+                return reduce(
+                    Monomial.times,
+                    (v if op == "*" else self._nonzero(part, v, "is a divisor").to_the(-1) for op, part, v in factors),
+                )
             case "power":
                 return self._power(node.operands[0], *values)
-            case "call" if node.word == "sqrt":
-                return self._power(node.operands[0], values[0], _Product(0.5))
-            case "call" if node.word == "exp":
-                return self._exp(values[0])
-            case "call" if node.word == "eml":
-                self.require_nonzero(node.operands[1], values[1], "is inside a logarithm")
-                logarithm = self._wrapped(self._ln(values[1])).times(_Product(-1.0))
-                return self._wrapped(self._sum([self._exp(values[0]), logarithm]))
-        self.require_not_negative(node.operands[0], values[0], "is inside a logarithm")
-        self.require_nonzero(node.operands[0], values[0], "is inside a logarithm")
-        return self._wrapped(self._ln(values[0])).times(_Product(1 / math.log(_LOG_BASES[node.word])))
+        return self._derived(node, values) if node.word in DERIVED else self._primitive(node, values)
 
-    def _power(self, part: Expression, base: _Product, power: _Product) -> _Product:
+    def _derived(self, node: Expression, values: list[Monomial]) -> Monomial:
+        """Faults are named by the user's call, and not by the terms that it stands for."""
+        earlier = dict(self.suspects)
+        try:
+            value = self._value(body_of(node.word), _Scope(dict(zip(PARAMETERS, values, strict=False))))
+        except _UndefinedError as error:
+            raise _UndefinedError(node, "has no real value", error.point) from None
+        self.suspects |= {
+            cell: (node, "has a pole") for cell, fault in self.suspects.items() if earlier.get(cell) != fault
+        }
+        return value
+
+    def _primitive(self, node: Expression, values: list[Monomial]) -> Monomial:
+        algebra, part, first = self.algebra, node.operands[0], values[0]
+        match node.word:
+            case "sqrt":
+                return self._power(part, first, Monomial(0.5))
+            case "exp":
+                return algebra.exp(first)
+            case "ln":
+                return algebra.ln(
+                    self._nonzero(
+                        part, self._not_negative(part, first, "is inside a logarithm"), "is inside a logarithm"
+                    )
+                )
+            case "eml":
+                return algebra.sum(
+                    [
+                        algebra.exp(first),
+                        algebra.ln(self._nonzero(node.operands[1], values[1], "is inside a logarithm")).scaled(-1),
+                    ]
+                )
+            case "abs":
+                return first.magnitude()
+            case "max":
+                return reduce(algebra.larger, values)
+            case "min":
+                return reduce(algebra.larger, (value.scaled(-1) for value in values)).scaled(-1)
+            case "atan2":
+                return algebra.angle(*values)
+            case "tan" if zeros := algebra.zeros(cosine := algebra.function("cos", first)):
+                self.suspects |= dict.fromkeys(zeros, (node, "has a pole"))
+                return algebra.function("sin", first).times(cosine.to_the(-1))
+        for side, edge in zip((-1, 1), ELEMENTARY[node.word].domain, strict=True):
+            if math.isfinite(edge):
+                end = algebra.extreme(first, side > 0)
+                if side * (end.reached - edge) > (-1e-15 if node.word == "atanh" else _ROUNDING):
+                    raise _UndefinedError(part, f"is inside {node.word} and is {end.reached:.6g}", end.point)
+        return algebra.function(cast(FunctionName, node.word), first)
+
+    def _nonzero(self, part: Expression, value: Monomial, why: str) -> Monomial:
+        """A zero that is not everywhere may yet cancel, so it is only noted."""
+        if value.scale == 0:
+            raise _UndefinedError(part, f"{why} and is zero", self.corner)
+        self.suspects |= dict.fromkeys(self.algebra.zeros(value), (part, f"{why} and reaches zero"))
+        return value
+
+    def _not_negative(self, part: Expression, value: Monomial, why: str) -> Monomial:
+        signs = [self.algebra.survey.side(cell) for cell, power in value.powers.items() if power % 2]
+        if value.scale * math.prod(signs) <= 0 and (least := self.algebra.extreme(value, False)).reached < 0:
+            raise _UndefinedError(part, f"{why} and is {least.reached:.3g}", least.point)
+        return value
+
+    def _power(self, part: Expression, base: Monomial, power: Monomial) -> Monomial:
+        algebra = self.algebra
         if not power.is_constant:
-            self.require_not_negative(part, base, "has a variable power")
-            if base.scale == 0 or self.extreme(self.cell(power), False).reached <= 0:
-                self.require_nonzero(part, base, "has a variable power")
-            return self._exp(power.times(self._wrapped(self._ln(base))))
+            self._nonzero(part, self._not_negative(part, base, "has a variable power"), "has a variable power")
+            return algebra.exp(power.times(algebra.ln(base, floored=algebra.extreme(power, False).reached <= 0)))
         if abs(power.scale) > MAX_EXPONENT and not base.is_constant:
             raise InputError(f"The formula raises {part.text} to {power.scale:g}; the limit is ±{MAX_EXPONENT}.")
         if not power.scale.is_integer():
-            self.require_not_negative(part, base, "is under a root")
-        if power.scale < 0:
-            self.require_nonzero(part, base, "has a negative power")
-        return base.to_the(power.scale)
+            self._not_negative(part, base, "is under a root")
+        return (self._nonzero(part, base, "has a negative power") if power.scale < 0 else base).to_the(power.scale)
 
-    def _exp(self, value: _Product) -> _Product:
-        if value.is_constant:
-            return _Product(float(np.exp(value.scale)))
-        return _Product(1.0, exponent={self.cell(value): 1.0})
+    def _truth(self, node: Expression, scope: _Scope) -> Truth:
+        algebra = self.algebra
+        if node.kind == "comparison":
+            a, b = (self._value(side, scope) for side in node.operands)
+            truth = algebra.at_least(a, b) if node.word in (">=", "<") else algebra.at_least(b, a)
+            return truth if node.word.endswith("=") else ~truth
+        truths = [self._truth(operand, scope) for operand in node.operands]
+        return (
+            reduce(algebra.both, truths)
+            if node.kind == "all"
+            else ~reduce(algebra.both, [~truth for truth in truths])
+            if node.kind == "any"
+            else ~truths[0]
+        )
 
-    def _ln(self, value: _Product) -> int:
-        logs = [(self.builder.add(Ln((cell,))), p) for cell, p in _merged(value.powers, value.magnitudes).items()]
-        return self._flat_sum([*logs, *value.exponent.items()], math.log(abs(value.scale)))
+    def _choice(self, node: Expression, scope: _Scope) -> Monomial:
+        algebra, truth = self.algebra, self._truth(node.operands[0], scope)
+        if algebra.decided(truth) is not None:
+            return self._value(node.operands[1 if algebra.decided(truth) else 2], scope)
+        guards = (algebra.both(scope.guard, side) if scope.guard else side for side in (truth, ~truth))
+        return algebra.where(
+            truth,
+            *(
+                self._branch(part, replace(scope, guard=guard))
+                for part, guard in zip(node.operands[1:], guards, strict=True)
+            ),
+        )
 
-    def _wrapped(self, cell: int) -> _Product:
-        constant = self.builder.constant_value(cell)
-        return _Product(1.0, {cell: 1.0}) if constant is None else _Product(float(constant))
-
-    def _sum(self, values: list[_Product]) -> int:
-        return self._flat_sum([(self.cell(value), 1.0) for value in values], 0.0)
-
-    def _flat_sum(self, terms: list[tuple[int, float]], bias: float) -> int:
-        flat: list[tuple[int, float]] = []
-        for cell, weight in terms:
-            inner = self.builder.cells[cell]
-            if isinstance(inner, Sum):
-                flat += [(source, weight * w) for source, w in zip(inner.sources, inner.weights, strict=True)]
-                bias += weight * inner.bias
-            else:
-                flat.append((cell, weight))
-        return self.builder.sum(flat, bias)
-
-    def cell(self, value: _Product) -> int:
-        """The cell that computes a product."""
-        if value.is_constant:
-            return self.builder.const(value.scale)
-        scale, factors, logs = value.scale, [], {}
-        alone = len(value.powers) == 1 and not value.magnitudes and not value.exponent
-        for cell in value.powers | value.magnitudes:
-            power, magnitude = value.powers.get(cell, 0.0), value.magnitudes.get(cell, 0.0)
-            if (power, magnitude) == (1, 0) and (alone or self.multiply or not self.sign(cell)):
-                factors.append(cell)
-            elif self.sign(cell) and not (self.multiply and power + magnitude == 2):
-                scale *= self.sign(cell) ** power
-                logs[cell] = power + magnitude
-            else:
-                odd = power % 2
-                factors += [cell] if odd else []
-                factors.append(self.builder.add(Exp((self._ln(_Product(1.0, {cell: power + magnitude - odd})),))))
-        if logs or value.exponent:
-            factors.append(self.builder.add(Exp((self._ln(_Product(abs(scale), {}, logs, value.exponent)),))))
-            scale = math.copysign(1.0, scale)
-        while len(factors) > 1:
-            factors = [*factors[2:], self.builder.add(Mul((factors[0], factors[1])))]
-        return self._flat_sum([(factors[0], scale)], 0.0)
+    def _branch(self, node: Expression, scope: _Scope) -> Monomial:
+        """A branch that misbehaves where it is not taken gets, there, the inputs of a row on which it is."""
+        assert scope.guard
+        algebra, survey = self.algebra, self.algebra.survey
+        taken = (survey.values(scope.guard.cell, survey.rows) != 0) != scope.guard.inverted
+        try:
+            cell = self._cell(node, scope)
+            sizes = np.abs(survey.values(cell, survey.rows))
+            if not taken.any() or sizes.max() <= _WASTEFUL * sizes[taken].max():
+                return algebra.of(cell)
+        except _UndefinedError as error:
+            if error.guarded:
+                raise
+        row = (
+            survey.rows[taken.argmax()]
+            if taken.any()
+            else survey.extreme(scope.guard.cell, not scope.guard.inverted).point
+        )
+        names = {
+            name: algebra.where(scope.guard, value, Monomial(float(survey.values(algebra.cell(value), row[None])[0])))
+            if survey.inputs_of(algebra.cell(value)) & survey.inputs_of(scope.guard.cell)
+            else value
+            for name, value in scope.names.items()
+            if name in node.names
+        }
+        try:
+            return algebra.of(self._cell(node, _Scope(names)))
+        except _UndefinedError as error:
+            error.guarded = True
+            raise

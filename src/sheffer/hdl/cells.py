@@ -1,10 +1,11 @@
-"""The hardware of each lowered cell. All of it is combinational."""
+"""The hardware of each lowered cell. All of it is combinational, but for a block RAM, which takes a clock."""
 
 import operator
 from collections.abc import Sequence
 
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import wiring
+from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from sheffer.cells import kinds
@@ -73,6 +74,19 @@ def build_cell(m: Module, cell: kinds.Cell, sources: list[Value], result: Signal
             value = _GATES[cell.op](a, b)
         case kinds.Select():
             value = Mux(*sources)
+        case kinds.Row():
+            factor, digit = sources
+            half = factor.shift_right(1).as_signed() if factor.shape().signed else Cat(factor[1:], 0).as_signed()
+            value = Mux(digit >> 1, Mux(digit[0], factor, half), Mux(digit[0], 0, ~half))
+        case kinds.Mul():
+            value = sources[0] * sources[1]
+        case kinds.Table() if cell.block:
+            m.submodules[f"{result.name}_ram"] = ram = Memory(
+                shape=result.shape(), depth=len(cell.entries), init=_fitted(cell, result), attrs={"rom_style": "block"}
+            )
+            port = ram.read_port()
+            m.d.comb += port.addr.eq(sources[0])
+            value = port.data
         case kinds.Shift():
             value = sources[0] >> sources[1]
         case kinds.Table():
@@ -80,6 +94,11 @@ def build_cell(m: Module, cell: kinds.Cell, sources: list[Value], result: Signal
         case _:
             raise ValueError(f"a {cell.kind} cell must be lowered before it is built")
     m.d.comb += result.eq(value)
+
+
+def _fitted(cell: kinds.Table, result: Signal) -> list[int]:
+    """An entry that is never read need not fit the wire."""
+    return [Const(int(entry), result.shape()).value for entry in cell.entries]
 
 
 def _wiring(cell: kinds.Sum, sources: list[Value]) -> Value:

@@ -40,7 +40,11 @@ def describe_ports(core: Pipeline) -> dict[str, Any]:
     sides = (("inputs", design.inputs, core.input_names), ("outputs", design.outputs, core.output_names))
     for side, ports, wires in sides:
         description[side] = [_entry(port, port=wire) for port, wire in zip(ports, wires, strict=True)]
-    return description
+    used = {
+        "bram": any(getattr(cell, "block", None) for cell in design.integer.cells),
+        "dsp": any(getattr(cell, "dsp", None) for cell in design.integer.cells),
+    }
+    return description | ({"uses": [name for name in used if used[name]]} if any(used.values()) else {})
 
 
 def describe_program(compiled: Compiled, top: str | None = None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from sheffer.cells import Design, kinds
 from sheffer.cells.intervals import integer_ranges
 from sheffer.cells.names import wire_names
 from sheffer.hdl.cells import build_cell, shape_of
-from sheffer.hdl.schedule import schedule
+from sheffer.hdl.schedule import is_clocked, schedule
 
 DEFAULT_CLOCK_MHZ = 50.0
 
@@ -56,7 +56,8 @@ class Pipeline(wiring.Component):
                 value = Const(int(cell.value), shape_of(ranges[place]))
             else:
                 value = Signal(shape_of(ranges[place]), name=f"{cell.kind}{place}")
-                build_cell(m, cell, [at_stage(source, stages[place]) for source in cell.sources], value, ranges)
+                read_in = stages[place] - is_clocked(cell)
+                build_cell(m, cell, [at_stage(source, read_in) for source in cell.sources], value, ranges)
             copies.append([value])
 
         for name, place in zip([*self.output_names, "saturated"], graph.outputs, strict=True):

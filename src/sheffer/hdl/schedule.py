@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sheffer.cells import Design, Graph
+from sheffer.cells import Design, Graph, kinds
 from sheffer.cells.cost import REGISTER_NS
 from sheffer.cells.estimate import cell_costs
 from sheffer.cells.lowering import lower
@@ -20,6 +20,11 @@ class Schedule:
     @property
     def latency(self) -> int:
         return max(self.stages) + 1
+
+
+def is_clocked(cell: kinds.Cell) -> bool:
+    """Whether a cell reads its sources in the stage before its own, as a block RAM does."""
+    return isinstance(cell, kinds.Table) and bool(cell.block)
 
 
 def schedule(design: Design, period_ns: float) -> Schedule:
@@ -44,7 +49,8 @@ def schedule(design: Design, period_ns: float) -> Schedule:
         if delays[place] == 0 and graph.cells[place].sources:
             stages[place] = first_read[place]
         for source in graph.cells[place].sources:
-            first_read[source] = min(first_read.get(source, stages[place]), stages[place])
+            read_in = stages[place] - is_clocked(graph.cells[place])
+            first_read[source] = min(first_read.get(source, read_in), read_in)
     return Schedule(graph, tuple(stages), enough + REGISTER_NS)
 
 
@@ -52,5 +58,5 @@ def _earliest_stages(graph: Graph, delays: list[float], limit: float) -> list[in
     ready: list[tuple[int, float]] = []
     for cell, delay in zip(graph.cells, delays, strict=True):
         stage, time = max((ready[source] for source in cell.sources), default=(0, 0.0))
-        ready.append((stage, time + delay) if time + delay <= limit else (stage + 1, delay))
+        ready.append((stage, time + delay) if time + delay <= limit and not is_clocked(cell) else (stage + 1, delay))
     return [stage for stage, _ in ready]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sheffer.cells import IntegerBuilder
 from sheffer.cells.intervals import TooWideError
@@ -11,6 +11,16 @@ from sheffer.cells.words import Word
 from sheffer.quantise.fixed import Fixed
 from sheffer.quantise.ranges import Span
 
+_GUARD_BITS = 4
+
+History = tuple[float | Span, ...]
+"""What has happened to a value, in order: the most that a rounding moved it, or the ends that it was clamped to."""
+
+
+@dataclass(frozen=True)
+class Rounded(Fixed):
+    history: History = ()
+
 
 @dataclass(frozen=True)
 class Affine:
@@ -18,10 +28,20 @@ class Affine:
 
     terms: Mapping[int, float] = field(default_factory=dict)
     bias: float = 0.0
+    history: History = ()
 
     @classmethod
-    def of(cls, value: Fixed) -> "Affine":
-        return cls({value.place: value.step}, value.offset)
+    def of(cls, value: Rounded) -> "Affine":
+        return cls({value.place: value.step}, value.offset, value.history)
+
+    def line(self, gain: float, bias: float = 0.0) -> "Affine":
+        history = (
+            (min(ends := [gain * end + bias for end in event]), max(ends))
+            if isinstance(event, tuple)
+            else abs(gain) * event
+            for event in self.history
+        )
+        return replace(self.weighted([(self, gain)], bias), history=tuple(history))
 
     @classmethod
     def weighted(cls, parts: Iterable[tuple["Affine", float]], bias: float = 0.0) -> "Affine":
@@ -66,32 +86,45 @@ class Words:
             raise TooWideError(f"a sum has {terms} terms")
         return codes - 3 * terms - 3
 
-    def at(self, form: Affine, step: float, offset: float | None = None) -> Fixed:
+    def at(self, form: Affine, step: float, offset: float | None = None) -> Rounded:
         """The form in that step, with about that offset. With none, the word is left as it falls, if it fits."""
         builder, point = self.builder, self.word.point
         terms: list[tuple[int, int]] = []
-        rest = form.bias / step
+        rest, slip = form.bias / step, 0.0
         for place, coefficient in form.terms.items():
             (low, high), weight = builder.ranges[place], coefficient / step
             whole, scaled = round(weight), 0
             if abs(weight - whole) * (high - low) > 0.5:
-                whole = 0 if abs(weight) < 1.999 else whole
+                # Both parts have one sign, or their ranges would add up to more than that of their sum.
+                whole = 0 if abs(weight) < 1.999 else math.trunc(weight)
                 scaled = round((weight - whole) * 2**point)
                 terms.append((builder.slice(builder.sum([(place, scaled)]), point), 1))
-                rest += (1 - 2.0 ** min(trailing_zeros(scaled) - point, 0)) / 2  # what the floor loses on average
+                lost = (1 - 2.0 ** min(trailing_zeros(scaled) - point, 0)) / 2  # by the floor, on average
+                rest, slip = rest + lost, slip + lost
             terms.append((place, whole))
             rest += (weight - whole - scaled / 2**point) * (low + high) / 2
+            slip += abs(weight - whole - scaled / 2**point) * (high - low) / 2
         total = builder.sum(terms)
         low, high = builder.ranges[total]
         centring = 0 if self.word.holds(low, high) else -((low + high + 1) // 2)
         bias = centring if offset is None else round(rest - offset / step)
-        return Fixed(builder.sum(terms, bias), (rest - bias) * step, step)
+        return Rounded(builder.sum(terms, bias), (rest - bias) * step, step, (*form.history, slip * step))
 
-    def freely(self, form: Affine) -> Fixed:
+    def nearest(self, form: Affine, step: float, offset: float) -> Rounded:
+        """As `at`, but the terms are added in finer steps where the word has room, so that there is one rounding."""
+        value = self.at(form, step, offset)
+        spare = min((self.word.largest // (self.size(value.place) + 4)).bit_length() - 1, _GUARD_BITS)
+        if spare < 1 or value.history[-1] == 0:
+            return value
+        middle = step * (1 - 0.5**spare) / 2
+        fine = self.at(form, step / 2**spare, offset - middle)
+        return Rounded(self.builder.slice(fine.place, spare), fine.offset + middle, step, (*fine.history, middle))
+
+    def freely(self, form: Affine) -> Rounded:
         low, high = self.span(form)
         return self.at(form, self.step_for([form], high - low, 2 * self.word.largest + 1))
 
-    def from_zero(self, form: Affine, largest: int) -> Fixed:
+    def from_zero(self, form: Affine, largest: int) -> Rounded:
         """A word that is in proportion to the value, and at most ``largest`` in size."""
         size = max(map(abs, self.span(form)))
         step = self.step_for([form], size, largest)
@@ -101,7 +134,7 @@ class Words:
         value = self.at(form, step, 0.0)
         return value if self.size(value.place) <= largest else self.from_zero(form, largest - 2)
 
-    def alike(self, forms: Sequence[Affine]) -> list[Fixed]:
+    def alike(self, forms: Sequence[Affine]) -> list[Rounded]:
         """Words of one format, whose differences fit a word too."""
         spans = [self.span(form) for form in forms]
         low, high = min(low for low, _ in spans), max(high for _, high in spans)
@@ -124,4 +157,5 @@ class Words:
             place = builder.clamp(place, math.floor(first + 1e-6), builder.ranges[place][1], flagged=flagged[0])
         if high < most:
             place = builder.clamp(place, builder.ranges[place][0], math.ceil(last - 1e-6), flagged=flagged[1])
-        return Affine({place: step}, value.offset)
+        least, most = (value.offset + step * code for code in builder.ranges[place])
+        return Affine({place: step}, value.offset, (*value.history, (least, most)))

@@ -1,92 +1,152 @@
 """From a datapath to an integer graph, at a given price of error."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from sheffer.cells import Design, IntegerBuilder, Port
+from sheffer.cells import Design, IntegerBuilder, Port, kinds
 from sheffer.cells.intervals import width
-from sheffer.cells.kinds import Mul
-from sheffer.cells.rewrites import narrow_inputs
-from sheffer.quantise.curves import Curve
-from sheffer.quantise.datapath import Datapath, Variable, Wire, curve_range
+from sheffer.cells.rewrites import narrow_inputs, trailing_zeros
+from sheffer.quantise.curves import Curve, line
+from sheffer.quantise.datapath import Datapath
 from sheffer.quantise.fixed import (
     Fixed,
     Prices,
+    chosen,
     counted_from,
     doublings,
+    product,
     rounded,
     total,
     truncated,
     worthwhile_step,
 )
+from sheffer.quantise.ports import aligned_port, open_port, repeating_span, threshold_span, thresholds_of
+from sheffer.quantise.record import Circuit, Part, Stage
 from sheffer.quantise.terms import Term
+from sheffer.quantise.wires import Wire
 
-_OPEN_BITS = 40  # a port starts this wide, and keeps the bits that something reads
 _MOST_BITS = 44  # of a wire, so that a table's address is exact as a float, even with an exponent above it
+_HAIR_BITS = 12  # of an open port, by which an edge may be off the threshold that it was put on
+_OUTPUT_BIT_LUTS = 4  # what one more bit costs in registers, and in the logic that reads it
+_STRAIGHT = line(1.0)
 
-Part = tuple[Wire, Wire]
-"""A wire, and one wire that it reads: the unit in which error is traded for LUTs."""
+Stages = dict[tuple[object, ...], Stage]
+"""Stages that have been made, which the next circuit of a search will mostly want again."""
 
 
 def parts_of(datapath: Datapath) -> list[Part]:
-    return [(wire, source) for wire in datapath.wires for source in (*wire.terms, *wire.factors)]
+    traded = (wire for wire in datapath.wires if wire.kind != "gate")
+    outputs = [(wire, wire) for wire in datapath.outputs if not datapath.port_of(wire)]
+    return outputs + list(
+        dict.fromkeys(
+            (wire, source)
+            for wire in traded
+            for source in (*wire.terms, *wire.operands[: 1 if wire.kind == "select" else 2])
+        )
+    )
 
 
-def build_design(datapath: Datapath, name: str, prices: Mapping[Part, Prices]) -> Design:
+def build_circuit(datapath: Datapath, prices: Mapping[Part, Prices], made: Stages | None = None) -> Circuit:
     """The circuit in which each part is the cheapest at its own prices."""
-    variables = datapath.variables
+    variables, wires, made = datapath.variables, datapath.wires, {} if made is None else made
+    ports = [variable.port or open_port(variable) for variable in variables]
+    factors = {factor for wire in wires if wire.kind == "product" for factor in wire.operands}
+    unsettled = set()
+    for wire in wires:
+        if wire.kind == "input" and not (variable := variables[wire.port]).port:
+            if thresholds := thresholds_of(wire, wires):
+                ports[wire.port] = open_port(variable, threshold_span(wire.low, wire.high, thresholds))
+            elif variable.gaps or wire in factors:
+                unsettled.add(wire.port)
+            else:
+                ports[wire.port] = open_port(variable, None if datapath.observed else repeating_span(wire, wires))
     fixed = {number for number, variable in enumerate(variables) if variable.port}
-    ports = [variable.port or _open_port(variable) for variable in variables]
-    design = _Circuit(datapath, ports, fixed, prices).design(name)
-    multiplied = {factor.port for wire in datapath.wires for factor in wire.factors}
-    settled = {n for n, variable in enumerate(variables) if variable.gaps or n in multiplied} - fixed
-    if not settled:
-        return design
-    ports = [
-        aligned_port(variable, design.inputs[number].bits) if number in settled else ports[number]
-        for number, variable in enumerate(variables)
-    ]
-    return _Circuit(datapath, ports, fixed | settled, prices).design(name)
+    circuit = _Wiring(datapath, ports, fixed, unsettled, prices, made).finished()
+    if not unsettled:
+        return circuit
+    for number in unsettled:
+        ports[number] = aligned_port(variables[number], circuit.design.inputs[number].bits)
+    return _Wiring(datapath, ports, fixed | unsettled, set(), prices, made).finished()
 
 
-def _open_port(variable: Variable) -> Port:
-    """Equal cells over the range, so that dropping a low bit gives the same kind of port."""
-    step = (variable.high - variable.low) / 2**_OPEN_BITS
-    return Port(name=variable.name, bits=_OPEN_BITS, offset=variable.low + step / 2, step=step)
+class _Wiring:
+    """``fixed`` ports keep all their bits. Of ``unsettled`` ones, only the width is wanted."""
 
-
-def aligned_port(variable: Variable, bits: int) -> Port:
-    """A port whose values are whole steps from zero, as a multiplier needs. It has room for a missing code."""
-    bits = max(bits, 2)
-    step = (variable.high - variable.low) / (2**bits - 1 - variable.gaps)
-    offset = (round(variable.low / step) - variable.gaps) * step
-    return Port(name=variable.name, bits=bits, offset=offset, step=step, missing_code=0 if variable.gaps else None)
-
-
-class _Circuit:
-    def __init__(self, datapath: Datapath, ports: list[Port], fixed: set[int], prices: Mapping[Part, Prices]) -> None:
-        self.datapath, self.ports, self.fixed, self.prices = datapath, ports, fixed, prices
+    def __init__(
+        self,
+        datapath: Datapath,
+        ports: list[Port],
+        fixed: set[int],
+        unsettled: set[int],
+        prices: Mapping[Part, Prices],
+        made: Stages,
+    ) -> None:
+        self.datapath, self.ports, self.fixed, self.unsettled, self.prices, self.made = (
+            datapath,
+            ports,
+            fixed,
+            unsettled,
+            prices,
+            made,
+        )
         self.builder = IntegerBuilder([port.code_range for port in ports])
+        self.circuit = Circuit(datapath.graph, datapath.box, datapath.wires, datapath.outputs)
         self.values: dict[Wire, Fixed] = {}
+        self.choices = {
+            branch: wire for wire in datapath.wires if wire.kind == "select" for branch in wire.operands[1:]
+        }
         for wire in datapath.wires:
-            self.builder.origin = wire.origin
-            build = {"input": self._input, "sum": self._sum, "product": self._product}[wire.kind]
-            value = self._confined(wire, build(wire))
-            self.values[wire] = truncated(self.builder, value, width(*self.builder.ranges[value.place]) - _MOST_BITS)
+            self.builder.origin = datapath.graph.origin(wire.place)
+            value = getattr(self, f"_{wire.kind}")(wire)
+            short = truncated(self.builder, value, width(*self.builder.ranges[value.place]) - _MOST_BITS)
+            self.circuit.slips[wire] = self.circuit.slips.get(wire, 0) + abs(short.step - value.step) / 2
+            self.values[wire] = self._confined(wire, short)
 
-    def design(self, name: str) -> Design:
-        builder, result, port = self.builder, self.values[self.datapath.output], self.datapath.output_port
-        if port is None:
-            low, high = builder.ranges[result.place]
-            port = Port(name=name, bits=width(low, high), signed=low < 0, offset=result.offset, step=result.step)
-            place = result.place
-        else:
-            result = rounded(builder, result, port.offset or 0, doublings(result.step, port.step or 1))
-            place = builder.clamp(result.place, *port.value_codes)
-        integer, inputs = narrow_inputs(builder.graph([place]), self.ports, self.fixed)
-        return Design(inputs=tuple(inputs), outputs=(port,), real=self.datapath.real, integer=integer)
+    def finished(self) -> Circuit:
+        places, outputs = zip(*map(self._output, self.datapath.outputs, self.datapath.ports), strict=True)
+        integer, inputs = narrow_inputs(self.builder.graph(places), self.ports, self.fixed)
+        self.circuit.design = Design(inputs=tuple(inputs), outputs=outputs, real=self.datapath.real, integer=integer)
+        return self.circuit
+
+    def _output(self, wire: Wire, port: Port | str) -> tuple[int, Port]:
+        value = self.values[wire]
+        if isinstance(port, str):
+            wanted = worthwhile_step(wire.importance.sum(), self.prices[wire, wire].error, _OUTPUT_BIT_LUTS)
+            exact, value = (
+                value,
+                truncated(self.builder, value, doublings(value.step, min(wanted, (wire.high - wire.low) / 2))),
+            )
+            self.circuit.slips[wire] += abs(value.step - exact.step) / 2
+            low, high = self.builder.ranges[value.place]
+            return value.place, Port(
+                name=port, bits=width(low, high), signed=low < 0, offset=value.offset, step=value.step
+            )
+
+        def fitted(builder: IntegerBuilder, source: Fixed) -> Fixed:
+            return rounded(builder, source, port.offset or 0, doublings(source.step, port.step or 1))
+
+        return self.builder.clamp(self._staged((wire, wire), _STRAIGHT, fitted).place, *port.value_codes), port
+
+    def _staged(
+        self, part: Part, curve: Curve, build: Callable[[IntegerBuilder, Fixed], Fixed], *choices: object
+    ) -> Fixed:
+        """Add what ``build`` makes of a wire. ``choices`` are all else that it depends on."""
+        source = self.values[part[1]]
+        codes, own = self.builder.ranges[source.place], replace(source, place=0)
+        key = (part, own, codes, *choices)
+        if key not in self.made:
+            builder = IntegerBuilder([codes])
+            with np.errstate(all="ignore"):
+                result = build(builder, replace(source, place=builder.input(0)))
+            self.made[key] = Stage(builder.graph([result.place]), own, codes, result, curve)
+        stage = self.circuit.stages[part] = self.made[key]
+        (place,) = self.builder.copy(
+            stage.graph, lambda _, cell: source.place if isinstance(cell, kinds.Input) else None
+        )
+        return replace(stage.result, place=place)
 
     def _input(self, wire: Wire) -> Fixed:
         port, code = self.ports[wire.port], self.builder.input(wire.port)
@@ -100,74 +160,128 @@ class _Circuit:
         return Fixed(code, port.offset or 0, port.step or 1) if port.is_linear else Fixed(code, 0, 1)
 
     def _sum(self, wire: Wire) -> Fixed:
-        unit, terms = self._unit(wire), []
-        for (source, curve), limits in zip(wire.terms.items(), self._limits(wire), strict=True):
-            smooth = source.kind != "input" or self.ports[source.port].labels is None
+        unit = self._unit(wire)
+
+        def term(source: Wire, curve: Curve, limits: tuple[float, float]) -> Fixed:
+            smooth = not source.is_truth and (source.kind != "input" or self.ports[source.port].labels is None)
             prices = self.prices[wire, source]
-            term = Term(
-                self.builder,
-                curve,
-                source,
-                self.values[source],
-                wire.importance,
-                unit,
-                prices,
-                limits,
-                smooth,
-            )
-            terms.append(term.build())
-        return total(self.builder, terms, wire.bias, unit)
+
+            def build(builder: IntegerBuilder, value: Fixed) -> Fixed:
+                return Term(builder, curve, source, value, wire.importance, unit, prices, limits, smooth).best().build()
+
+            return self._staged((wire, source), curve, build, unit, prices)
+
+        return total(
+            self.builder, list(map(term, wire.terms, wire.terms.values(), self._limits(wire))), wire.bias, unit
+        )
 
     def _unit(self, wire: Wire) -> float:
         """The wire's step, up to a power of two: the one that makes its neighbours cheapest."""
-        if wire is self.datapath.output and self.datapath.output_port:
-            return self.datapath.output_port.step or 1
-        readers: list[Curve] = [reader.terms[wire] for reader in self.datapath.wires if wire in reader.terms]
+        if port := self.datapath.port_of(wire):
+            return port.step or 1
+        if wire in self.choices:
+            return self._unit(self.choices[wire])
+        readers = [reader.terms[wire] for reader in self.datapath.wires if wire in reader.terms]
         for curve in readers:
             if curve.kind == "exp" and abs(curve.rate) * (wire.high - wire.low) > 2:
                 return -math.log(2) / curve.rate
-        for source, curve in wire.terms.items():
-            if curve.kind == "line" and curve.gain:
+            if curve.period and wire.high - wire.low > curve.period:
+                return curve.period
+        # A choice's second branch may read wires that its first, which asks for the unit, comes before.
+        for source, curve in (wire.operands[1] if wire.kind == "select" else wire).terms.items():
+            if curve.kind in ("line", "abs", "ramp") and curve.gain and not source.is_truth:
                 return abs(curve.gain * self.values[source].step)
         return 1.02 * (wire.high - wire.low) or 1.0
 
     def _limits(self, wire: Wire) -> list[tuple[float, float]]:
         """For each term, the values past which the sum is out of range whatever the other terms are."""
-        if not (wire.held or (wire is self.datapath.output and self.datapath.output_port)):
+        span, ranges = wire.high - wire.low, np.reshape(wire.term_ranges, (-1, 2))
+        if not (wire.held or self.datapath.port_of(wire)) and np.isfinite(ranges).all():
             return [(-math.inf, math.inf)] * len(wire.terms)
-        span = wire.high - wire.low
-        ranges = np.array([curve_range(curve, source) for source, curve in wire.terms.items()])
+        # Two terms that have poles could cancel, but only within a step of both poles.
+        ranges = np.where(np.isinf(ranges), np.sign(ranges) * (span + abs(wire.high)), ranges)
         ranges = np.clip(ranges, -1e3 * (span + abs(wire.high)), 1e3 * (span + abs(wire.high)))
         others = ranges.sum(axis=0) - ranges + wire.bias
         return [(wire.low - most - span / 4, wire.high - least + span / 4) for least, most in others]
 
     def _product(self, wire: Wire) -> Fixed:
-        operands = []
-        for factor, other in zip(wire.factors, wire.factors[::-1], strict=True):
-            importance, price = float(wire.importance @ other.values**2), self.prices[wire, factor].error
-            size = max(abs(factor.low), abs(factor.high))
-            # A bit of one operand costs two LUTs for each bit of the other, which has about as many.
-            bits = max(math.log2(size / worthwhile_step(importance, price, 20)), 1)
-            wanted, value = (
-                min(worthwhile_step(importance, price, 2 * bits + 2), size / 2),
-                self.values[factor],
+        def operand(factor: Wire, other: Wire) -> Fixed:
+            importance, prices = (
+                float(wire.importance @ np.nan_to_num(other.values, posinf=0, neginf=0) ** 2),
+                self.prices[wire, factor],
             )
-            if factor.kind == "input" and factor.port not in self.fixed:
-                # Only the port's width is wanted here. It is then aligned, and the circuit is built again.
-                value = truncated(self.builder, value, doublings(value.step, wanted))
-                value = Fixed(value.place, round(value.offset / value.step) * value.step, value.step)
-            operands.append(counted_from(self.builder, value, 0, wanted))
-        place = self.builder.add(Mul((operands[0].place, operands[1].place)))
-        return Fixed(place, 0, operands[0].step * operands[1].step)
+            size = max(abs(factor.low), abs(factor.high))
+            # A bit of one operand costs a LUT for each bit of the other, which has about as many.
+            bits = max(math.log2(size / worthwhile_step(importance, prices.error, 10)), 1)
+            wanted = min(worthwhile_step(importance, prices.error, 1 if prices.dsp else bits / 2 + 2), size / 2)
+            unsettled = factor.port in self.unsettled
+
+            def build(builder: IntegerBuilder, value: Fixed) -> Fixed:
+                if unsettled:
+                    # Only the port's width is wanted here. It is then aligned, and the circuit is built again.
+                    value = truncated(builder, value, doublings(value.step, wanted))
+                    value = Fixed(value.place, round(value.offset / value.step) * value.step, value.step)
+                return counted_from(builder, value, 0, wanted)
+
+            return self._staged((wire, factor), _STRAIGHT, build, wanted, unsettled)
+
+        a, b = map(operand, wire.operands, wire.operands[::-1])
+        prices, step = self.prices[wire, wire.operands[0]], a.step * b.step
+        rows = min(width(*self.builder.ranges[factor.place]) for factor in (a, b)) / 2
+        # Each row adds its own rounding, and takes two LUTs for each bit.
+        wanted = worthwhile_step(1.3 * rows * wire.importance.sum(), prices.error, 2 * rows)
+        value, slip = product(self.builder, a.place, b.place, doublings(step, wanted), dsp=prices.dsp)
+        self.circuit.slips[wire] = slip * abs(step)
+        return Fixed(value.place, value.offset * step, value.step * step)
+
+    def _compare(self, wire: Wire) -> Fixed:
+        ((source, curve),) = wire.terms.items()
+        value, drop = self.values[source], 0
+        if source.port not in self.fixed:
+            near = (
+                source.importance.sum()
+                if source.kind == "input"
+                else source.importance.max() * len(source.values) / 100
+            )
+            drop = max(doublings(value.step, worthwhile_step(near, self.prices[wire, source].error, 0.4)), 0)
+        position, rising = (-wire.bias / curve.gain - value.offset) / value.step, curve.gain * value.step > 0
+        first = math.ceil(position - 1e-9) if rising else math.floor(position + 1e-9) + 1
+        if source.kind == "input" and source.port not in self.fixed:
+            on_edge = trailing_zeros((first + (1 << _HAIR_BITS - 1)) >> _HAIR_BITS) + _HAIR_BITS
+            drop = min(on_edge, 62) if on_edge > _HAIR_BITS + 6 else drop
+        first = (first + (1 << drop >> 1)) >> drop << drop
+        self.circuit.edges[wire] = value.offset + (first - 0.5) * value.step
+        above = self.builder.compare(value.place, first)
+        return Fixed(above if rising else self.builder.negate(above), 0, 1)
+
+    def _gate(self, wire: Wire) -> Fixed:
+        assert wire.gate
+        return Fixed(
+            self.builder.add(replace(wire.gate, sources=tuple(self.values[truth].place for truth in wire.operands))),
+            0,
+            1,
+        )
+
+    def _select(self, wire: Wire) -> Fixed:
+        condition, if_true, if_false = (self.values[operand] for operand in wire.operands)
+        wanted = worthwhile_step(wire.importance.sum(), self.prices[wire, wire.operands[0]].error, 1)
+        value, slip = chosen(self.builder, condition.place, if_true, if_false, wanted)
+        self.circuit.slips[wire] = slip
+        return value
 
     def _confined(self, wire: Wire, value: Fixed) -> Fixed:
         """Clamp a wire that saturates, or whose codes reach far beyond the values that can occur."""
         low, high = self.builder.ranges[value.place]
         first, last = sorted((end - value.offset) / value.step for end in (wire.low, wire.high))
-        is_fixed_output = wire is self.datapath.output and self.datapath.output_port
-        if wire.kind == "input" or is_fixed_output or not (wire.held or high - low > 4 * (last - first + 8)):
+        if (
+            wire.kind == "input"
+            or self.datapath.port_of(wire)
+            or not (wire.held or high - low > 4 * (last - first + 8))
+        ):
             return value
-        first = math.floor(first) - 1
+        first, last = math.floor(first) - 1, math.ceil(last) + 1
         rebased = self.builder.sum([(value.place, 1)], -first)
-        place = self.builder.clamp(rebased, 0, math.ceil(last) + 1 - first, flagged=wire.held)
+        place = self.builder.clamp(rebased, 0, last - first, flagged=wire.held and not wire.harmless)
+        least, most = sorted(value.offset + end * value.step for end in (first, last))
+        self.circuit.clamps[wire] = least, most
         return Fixed(place, value.offset + first * value.step, value.step)

@@ -1,10 +1,15 @@
 """Fixed-point values under construction, and the trade of error against LUTs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sheffer.cells import IntegerBuilder
+import numpy as np
+
+from sheffer.cells import IntegerBuilder, cost
+from sheffer.cells.intervals import MAX_BITS, TooWideError, width
+from sheffer.cells.kinds import Array, Mul, Product, Table
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,10 @@ class Fixed:
     offset: float
     step: float
 
+    def codes(self, values: Any) -> Any:
+        """The code, whole or not, that stands for each value."""
+        return (values - self.offset) / self.step
+
 
 @dataclass(frozen=True)
 class Prices:
@@ -22,6 +31,26 @@ class Prices:
 
     error: float
     operand: float
+    grain: float = 1.0
+    """How many times more than other error a table's rounding is worth."""
+    dsp: bool = False
+    bram: bool = False
+    """Whether the part's multipliers and block RAMs may be used."""
+
+    def table_luts(self, entries: Any, changing_bits: Any, bits: Any) -> Any:
+        """With what a large table's delay is worth."""
+        logic = cost.rom_luts(entries, changing_bits) + self.delay_luts(cost.table_ns(np.log2(entries)) - cost.TABLE_NS)
+        return (
+            np.minimum(logic, cost.block_ram_luts(entries, bits) + self.delay_luts(cost.BLOCK_RAM_NS))
+            if self.bram
+            else logic
+        )
+
+    def delay_luts(self, nanoseconds: Any) -> Any:
+        return self.operand * nanoseconds / cost.CARRY_NS
+
+    def multiplier_luts(self, bits_a: Any, bits_b: Any) -> Any:
+        return (cost.dsp_luts if self.dsp else cost.multiplier_luts)(bits_a, bits_b)
 
 
 @dataclass(frozen=True)
@@ -30,6 +59,10 @@ class Choice:
 
     cost: float
     build: Callable[[], Fixed]
+
+
+def cheapest(choices: Iterable[Choice]) -> Choice:
+    return min(choices, key=lambda choice: choice.cost if math.isfinite(choice.cost) else math.inf)
 
 
 def worthwhile_step(importance: float, price: float, luts_per_bit: float) -> float:
@@ -67,6 +100,86 @@ def counted_from(builder: IntegerBuilder, value: Fixed, zero: float, wanted_step
         if abs((steps - round(steps)) * short.step) / 2**spare <= wanted_step / 8:
             return rounded(builder, short, zero, -spare)
     return rounded(builder, value, zero, drop or -8)
+
+
+def folded(builder: IntegerBuilder, value: Fixed, centre: float, tolerance: float) -> tuple[int, Fixed]:
+    """Whether a value is above ``centre``, and its distance from there. Inverting the bits below it needs no adder."""
+    for spread in 2 ** np.arange(8):
+        edge = value.codes(centre) * spread + 0.5
+        if abs((edge - round(edge)) * value.step) / spread <= tolerance:
+            break
+    low, high = (end * int(spread) - round(edge) for end in builder.ranges[value.place])
+    bits, step = max(high, ~low, 1).bit_length(), abs(value.step) / int(spread)
+    code = builder.sum([(value.place, int(spread))], (1 << bits) - round(edge))
+    upper, rest = builder.slice(code, bits), builder.slice(code, 0, bits)
+    size = builder.select(upper, rest, builder.sum([(rest, -1)], (1 << bits) - 1))
+    return upper if value.step > 0 else builder.negate(upper), Fixed(size, step / 2, step)
+
+
+def stored(builder: IntegerBuilder, address: int, entries: Array, prices: Prices) -> int:
+    """A table, in block RAM where that is allowed and cheaper."""
+    if not np.abs(entries).max() < 2.0**MAX_BITS:
+        raise TooWideError(f"a table's entries need over {MAX_BITS} bits")
+    whole = tuple(map(int, entries))
+    bits = width(min(whole), max(whole))
+    block = prices.bram and cost.table_luts(whole, bits) > cost.block_ram_luts(len(whole), bits)
+    return builder.add(Table((address,), whole, True if block else None))
+
+
+def product(builder: IntegerBuilder, a: int, b: int, drop: int, *, dsp: bool) -> tuple[Fixed, float]:
+    """``a · b`` without about ``drop`` low bits, and the most by which it is off."""
+
+    def digits(place: int) -> int:
+        low, high = builder.ranges[place]
+        return (max(-3 * low, (3 * high + 1) // 2, 1).bit_length() + 1) // 2
+
+    a, b = (b, a) if digits(a) < digits(b) else (a, b)
+    drop = min(max(drop, 0), sum(width(*builder.ranges[factor]) for factor in (a, b)))
+    if dsp or drop < 2 or builder.constant_value(b) is not None or builder.constant_value(a) is not None:
+        lost = (2**drop - 1) / 2
+        return Fixed(builder.slice(builder.add(Mul((a, b), dsp or None)), drop), lost, 2**drop), lost
+    cell, random = Product((a, b), drop, digits(b)), np.random.default_rng(0)
+    place = builder.add(cell)
+    first, second = (random.integers(*builder.ranges[factor], 512, endpoint=True) for factor in (a, b))
+    lost = float(np.mean(first * (second / 2**drop) - cell.apply(first, second))) * 2**drop
+    return Fixed(place, lost, 2**drop), max(cell.digits * 2**drop - lost, lost)
+
+
+def chosen(
+    builder: IntegerBuilder, condition: int, if_true: Fixed, if_false: Fixed, wanted_step: float
+) -> tuple[Fixed, float]:
+    """One of two values whose steps differ by a power of two, and the most that it adds to their error.
+
+    A branch that is a constant stays exact.
+    """
+    constants = [
+        v.offset + v.step * code for v in (if_true, if_false) if (code := builder.constant_value(v.place)) is not None
+    ]
+    if len(constants) == 2:
+        return Fixed(
+            builder.sum([(condition, int(constants[0] != constants[1]))]),
+            constants[1],
+            constants[0] - constants[1] or 1,
+        ), 0
+    moving = [value for value in (if_true, if_false) if builder.constant_value(value.place) is None]
+    extent = max(abs(value.step) * np.ptp(builder.ranges[value.place]) for value in moving)
+    step = abs(moving[0].step) * 2.0 ** doublings(moving[0].step, min(wanted_step, extent))
+    short = [
+        truncated(builder, value, doublings(value.step, step)) if value in moving else value
+        for value in (if_true, if_false)
+    ]
+    zero = constants[0] if constants else short[0].offset
+    places, slip = [], 0.0
+    for value, before in zip(short, (if_true, if_false), strict=True):
+        bias, weight = round((value.offset - zero) / step), round(value.step / step)
+        places.append(builder.sum([(value.place, weight)], bias) if before in moving else builder.const(0))
+        lost = (
+            abs(value.step - before.step) / 2
+            + abs(zero + bias * step - value.offset)
+            + abs(value.step - weight * step) * max(map(abs, builder.ranges[value.place]))
+        )
+        slip = max(slip, lost * (before in moving))
+    return Fixed(builder.select(condition, *places), zero, step), slip
 
 
 def total(builder: IntegerBuilder, terms: Sequence[Fixed], bias: float, unit: float) -> Fixed:

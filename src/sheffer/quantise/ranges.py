@@ -12,15 +12,17 @@ from sheffer.cells.kinds import Array
 
 Span = tuple[float, float]
 EVERYTHING = -math.inf, math.inf
+_BOTTOMLESS, _SETTLED = 300, 20  # a logarithm that stands for that of zero, and one whose exp is as good as zero
 
 
 @dataclass(frozen=True)
 class Reach:
-    """With ``held``, inputs exist that take the wire outside ``low..high``, where it saturates."""
+    """With ``held``, some inputs take the wire out of ``low..high``, where it saturates. It never leaves ``span``."""
 
     low: float
     high: float
     held: bool = False
+    span: Span = EVERYTHING
 
 
 def widest(low: float, high: float) -> Span:
@@ -34,21 +36,24 @@ def reach_of(graph: Graph, place: int, values: Array, bounds: Span, box: Array, 
     With ``observed``, the rows are measurements that cover only part of the inputs' box, and a wire whose range
     over the box is far wider than over the rows saturates.
     """
-    (low, high), seen = bounds, values[np.isfinite(values)]
+    # A logarithm that has a floor stands for one that has no end.
+    floored = any(getattr(graph.cells[source], "floor", None) for source in graph.cells[place].sources)
+    (low, high), seen = bounds, values[np.abs(values) < (_BOTTOMLESS if floored else math.inf)]
+    seen = seen if len(seen) else np.zeros(1)
     least, most = float(seen.min()), float(seen.max())
     if max(-least, most) > LARGEST:
         raise TooWideError(f"a value inside the circuit passes {LARGEST:g}")
     if not observed and not high - low <= 1.2 * (most - least):
         low = max(low, extreme(graph, place, box, largest=False, zero_matters=True).bound)
         high = min(high, extreme(graph, place, box, largest=True, zero_matters=True).bound)
-    held = not high - low <= (4 if observed else 1e4) * (most - least)
-    room = (most - least) / 2 if held else math.inf
+    span, held = (low, high), not high - low <= (4 if observed else 8 if floored else 1e4) * (most - least)
+    room = max((most - least) / 2, _SETTLED * floored) if held else math.inf
     low, high = max(min(low, least), least - room), min(max(high, most), most + room)
     logged = any(isinstance(cell, kinds.Ln) and cell.sources == (place,) for cell in graph.cells)
     if observed and logged and least * most > 0 >= low * high:
         # Stop short of the logarithm's pole, which no row comes near.
         return Reach(least / 2, high, True) if least > 0 else Reach(low, most / 2, True)
-    return Reach(low, high, held)
+    return Reach(low, high, held, span)
 
 
 def telling_spans(graph: Graph, reaches: Sequence[Reach], outputs: Sequence[Span], octaves: int) -> list[Span]:

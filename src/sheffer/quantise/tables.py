@@ -5,132 +5,47 @@ Outputs count in ``unit`` times a power of two, so that the terms of a sum line 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 from numpy.polynomial.polynomial import polyval
 
 from sheffer.cells import IntegerBuilder
-from sheffer.cells.cost import adder_luts, multiplier_luts, rom_luts
-from sheffer.cells.kinds import Array, Cell, Input, Mul
-from sheffer.quantise.curves import Function
-from sheffer.quantise.fixed import Choice, Fixed, Prices, doublings, worthwhile_step
+from sheffer.cells.cost import adder_luts
+from sheffer.cells.kinds import Array, Cell, Input
+from sheffer.quantise.fixed import Choice, Fixed, Prices, doublings, product, stored, worthwhile_step
+from sheffer.quantise.targets import GRID_BITS, MAX_ADDRESS_BITS, PROBES, Target, bits_for, changing_bits
 
-MAX_ADDRESS_BITS = 12
-_GRID_BITS = 10
 _WIDEST_CHUNK = 4
-_PROBES = (np.arange(32) + (np.arange(32) * 0.6180339887 + 0.5) % 1) / 32  # in step with no power of two
-
-
-@dataclass(frozen=True)
-class Target:
-    """A function of the codes of cell ``place``, which are not negative.
-
-    Only codes from ``first`` to ``last`` matter. Rows fall at ``positions``, each with its ``importance``.
-    """
-
-    builder: IntegerBuilder
-    place: int
-    function: Function
-    first: float
-    last: float
-    positions: Array
-    importance: Array
-
-    @cached_property
-    def top(self) -> int:
-        return self.builder.ranges[self.place][1]
-
-    @cached_property
-    def bits(self) -> int:
-        return max(self.top.bit_length(), 1)
-
-    def entries(self, address_bits: Array | int) -> Array:
-        return np.right_shift(self.top, self.bits - address_bits) + 1
-
-    def at(self, codes: Array) -> Array:
-        return self.function(np.clip(codes, self.first, self.last))
-
-    def windows(self, address_bits: int) -> tuple[Array, Array]:
-        """The start and length of the part of each segment that matters, or of a sliver at the nearest end."""
-        size = 2.0 ** (self.bits - address_bits)
-        edges = np.clip(np.arange((1 << address_bits) + 1) * size - 0.5, self.first, self.last)
-        lengths = np.maximum(np.diff(edges), max(min(size, self.last - self.first), 1e-6) / 512)
-        return np.minimum(edges[:-1], self.last - lengths), lengths
-
-    @cached_property
-    def grid_bits(self) -> int:
-        return min(self.bits, _GRID_BITS)
-
-    @cached_property
-    def weights(self) -> Array:
-        """The importance of each cell of the grid. Cells that no row visits keep a little."""
-        cells, size = 1 << self.grid_bits, 2.0 ** (self.bits - self.grid_bits)
-        visited = np.clip((self.positions + 0.5) / size, 0, cells - 1).astype(np.intp)
-        weights = np.bincount(visited, self.importance, cells)
-        starts = np.arange(cells) * size - 0.5
-        return weights + ((starts + size > self.first) & (starts <= self.last)) * (1e-4 * weights.mean() + 1e-300)
-
-    @cached_property
-    def grid(self) -> Array:
-        """The function at the start, middle and end of each cell of the grid."""
-        starts, length = self.windows(self.grid_bits)
-        return self.at(starts + length * np.array([[0], [0.5], [1]]))
-
-    @cached_property
-    def slopes(self) -> Array:
-        return (self.grid[2] - self.grid[0]) / self.windows(self.grid_bits)[1]
-
-    def mean_slopes(self, address_bits: int) -> Array:
-        weights, slopes = (column.reshape(1 << address_bits, -1) for column in (self.weights, self.slopes))
-        return (weights * slopes).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-320)
-
-    @cached_property
-    def typical_slopes(self) -> Array:
-        """For each count of segment bits, eight slopes that stand for those of all the segments."""
-        used = [np.abs(self.mean_slopes(bits)[: int(self.entries(bits))]) for bits in range(self.grid_bits + 1)]
-        return np.array([np.sort(slopes)[(np.arange(1, 16, 2) * len(slopes)) // 16] for slopes in used])
-
-    def main_table_luts(self, address_bits: Array | int, steps: Array) -> Array:
-        runs = np.clip(address_bits - 4, 0, self.grid_bits)
-        rises = self.typical_slopes[runs] * np.expand_dims(2.0 ** (self.bits - runs), -1)
-        changing = np.minimum(_changing_bits(rises, steps), _bits_for(np.ptp(self.grid), steps))
-        return rom_luts(self.entries(address_bits), changing)
-
-    def truncation_error(self, kept_bits: Array) -> Array:
-        return float(self.weights @ self.slopes**2) * (4.0 ** (self.bits - kept_bits) - 1) / 12
-
-    def output_steps(self, unit: float, price: float) -> Array:
-        finest = doublings(unit, worthwhile_step(self.weights.sum(), price, 1.5))
-        return unit * 2.0 ** (min(finest, doublings(unit, 4 * np.ptp(self.grid) + 1e-300)) + np.arange(5))
-
-
-def _bits_for(span: Array | float, step: Array | float) -> Array:
-    return np.ceil(np.log2(np.round(np.abs(span / step)) + 1))
-
-
-def _changing_bits(rises: Array, steps: Array) -> Array:
-    """The mean count of bits that change over each of the rises on the last axis."""
-    return np.log2(1 + 2 * rises / np.abs(steps)[:, None]).mean(axis=-1)
 
 
 def table_choices(target: Target, unit: float, prices: Prices) -> Iterator[Choice]:
-    yield _multipartite(target, unit, prices)
-    if _bits_for(np.ptp(target.grid), target.output_steps(unit, prices.error)[2]) >= 12:
-        for degree in (1, 2, 3):
-            for address_bits in range(1, min(target.bits - 1, _GRID_BITS + 1)):
-                yield _polynomial(target, unit, prices, degree, address_bits)
+    yield (plain := _multipartite(target, unit, prices))
+    bits, least = bits_for(np.ptp(target.grid), target.output_steps(unit, prices.error)[2]), plain.cost
+    for degree in (1, 2, 3) if target.bits > 2 else ():
+        if least < degree * (prices.multiplier_luts(8, 8) + 8 * prices.operand) + 50:
+            return
+        # The cost falls with the error and then rises with the tables, so walk downhill from a guess.
+        priced, most = cache(partial(_polynomial, target, unit, prices, degree)), min(target.bits - 2, GRID_BITS)
+        here = int(np.clip(np.nan_to_num(bits) // (degree + 1) - 1, 1, most))
+        for way in (1, -1):
+            while 1 <= here + way <= most and not priced(here + way).cost >= priced(here).cost:
+                here += way
+        yield priced(here)
+        if degree > 1 and priced(here).cost > least:
+            return
+        least = min(least, priced(here).cost)
 
 
-def direct_choice(target: Target, unit: float, price: float) -> Choice:
+def direct_choice(target: Target, unit: float, prices: Prices) -> Choice:
     """One entry for every code, for a function that is not smooth."""
     values = target.at(np.arange(target.top + 1.0))
-    importance = target.importance.sum()
+    importance, price = target.importance.sum(), prices.error
     steps = unit * 2.0 ** (doublings(unit, worthwhile_step(importance, price, 1 + target.top / 16)))
-    cost = rom_luts(target.top + 1, _bits_for(np.ptp(values), steps)) + price * importance * steps**2 / 12
-    return Choice(float(cost), partial(_assemble, target, target.bits, steps, None))
+    bits = bits_for(np.ptp(values), steps)
+    cost = prices.table_luts(target.top + 1, bits, bits) + price * importance * steps**2 / 12
+    return Choice(float(cost), partial(_assemble, target, target.bits, steps, prices, None))
 
 
 def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
@@ -140,7 +55,7 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
     """
     n, price = target.bits, prices.error
     steps = target.output_steps(unit, price)
-    rounding = price * target.weights.sum() * steps**2 / 12
+    rounding = prices.grain * price * target.weights.sum() * steps**2 / 12
     bends = (2 * (target.grid[0] - 2 * target.grid[1] + target.grid[2]) / target.windows(target.grid_bits)[1]) ** 2
     means = [target.mean_slopes(bits) for bits in range(target.grid_bits + 1)]
     spread = np.array([target.weights @ (target.slopes - np.repeat(m, len(bends) // len(m))) ** 2 for m in means])
@@ -155,10 +70,14 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
         chunk = np.arange(1, min(_WIDEST_CHUNK, deepest - position) + 1)[:, None, None]
         segments = np.arange(min(position, target.grid_bits) + 1)[None, :, None]
         reach = 2.0 ** (n - position)
-        bits = _bits_for(steepest[segments] * reach * (1 - 0.5**chunk), steps)
+        bits = bits_for(steepest[segments] * reach * (1 - 0.5**chunk), steps)
         rises = target.typical_slopes[segments] * (reach * (1 - 0.5**chunk))[..., None]
-        changing = np.minimum(_changing_bits(rises, steps), bits)
-        luts = rom_luts(target.entries(segments) * 2**chunk, changing) + adder_luts(bits + 1) + prices.operand
+        changing = np.minimum(changing_bits(rises, steps), bits)
+        luts = (
+            prices.table_luts(target.entries(segments) * 2**chunk, changing, bits)
+            + adder_luts(bits + 1)
+            + prices.operand
+        )
         error = price * spread[segments] * reach**2 * (1 - 0.25**chunk) / 12
         costs = (luts + error + rounding + best[position + chunk[:, 0]]).reshape(-1, len(steps))
         better = costs.min(axis=0) < best[position]
@@ -168,8 +87,8 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
         ]
 
     address = np.arange(1, min(deepest, MAX_ADDRESS_BITS) + 1)[:, None]
-    bits = _bits_for(np.ptp(target.grid), steps)
-    costs = target.main_table_luts(address, steps) + adder_luts(bits) + rounding + best[address[:, 0]]
+    bits = bits_for(np.ptp(target.grid), steps)
+    costs = target.main_table_luts(address, steps, prices) + adder_luts(bits) + rounding + best[address[:, 0]]
     row, column = np.unravel_index(costs.argmin(), costs.shape)
 
     def build() -> Fixed:
@@ -184,9 +103,11 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
             entries = np.round(rises - rises.min(axis=1, keepdims=True) if segments <= row + 1 else centred)
             entries -= entries.min()
             address = rest.sum([(rest.slice(code, n - segments), 1 << chunk), (rest.slice(code, low, chunk), 1)])
-            tables.append(rest.table(address, map(int, entries.ravel()[: rest.ranges[address][1] + 1])))
+            tables.append(stored(rest, address, entries.ravel()[: rest.ranges[address][1] + 1], prices))
             position += chunk
-        return _assemble(target, int(row) + 1, float(steps[column]), (rest, rest.sum((table, 1) for table in tables)))
+        return _assemble(
+            target, int(row) + 1, float(steps[column]), prices, (rest, rest.sum((table, 1) for table in tables))
+        )
 
     return Choice(float(costs.min()), build)
 
@@ -198,6 +119,9 @@ def _polynomial(target: Target, unit: float, prices: Prices, degree: int, addres
     used = int(target.entries(address_bits))
     origins = np.arange(used) * 2.0**low_bits - 0.5
     matters = (origins + 2.0**low_bits > target.first) & (origins <= target.last)
+    # A Product's digits run from -1 to 2, so bits that count from a third of the segment need no adder.
+    shifted = not prices.dsp
+    origins += 0.5 + shifted * (2 ** (low_bits + low_bits % 2) // 3) / (1 + low_bits % 2)
 
     def sampled(fractions: Array) -> tuple[Array, Array]:
         codes = starts[:used, None] + length[:used, None] * fractions
@@ -206,7 +130,7 @@ def _polynomial(target: Target, unit: float, prices: Prices, degree: int, addres
 
     powers, values = sampled(_GAUSS[degree])
     coefficients = np.linalg.solve(powers, values[:, :, None])
-    powers, values = sampled(_PROBES[1::3])
+    powers, values = sampled(PROBES[1::3])
     misfit = (((powers @ coefficients)[:, :, 0] - values) ** 2).mean(axis=1)
     weights = target.weights.reshape(1 << address_bits, -1)[:used]
     error = weights.sum(axis=1) @ misfit
@@ -218,21 +142,26 @@ def _polynomial(target: Target, unit: float, prices: Prices, degree: int, addres
 
     steps = target.output_steps(unit, prices.error)
     largest = np.abs(coefficients[:, :, 0]).max(axis=0)
-    bits = _bits_for(np.append(np.ptp(target.grid), largest[1:])[:, None], steps)
-    luts = target.main_table_luts(address_bits, steps) + (rom_luts(used, bits[1:]) + adder_luts(bits[:-1])).sum(axis=0)
-    luts += multiplier_luts(bits[1:], np.minimum(bits[1:], low_bits)).sum(axis=0) + 8 * prices.operand * degree
-    costs = luts + prices.error * (error + target.weights.sum() * steps**2 / 12 * (1 + 1.3 * degree))
+    bits = bits_for(np.append(np.ptp(target.grid), largest[1:])[:, None], steps)
+    kept = np.minimum(bits[1:] + bits[1:] % 2 + 2 * (bits[1:] == 0), low_bits + low_bits % 2)
+    luts = prices.table_luts(used, bits[1:], bits[1:]) + adder_luts(bits[:-1]) + prices.multiplier_luts(bits[1:], kept)
+    luts = luts.sum(axis=0) + target.main_table_luts(address_bits, steps, prices) + 8 * prices.operand * degree
+    # Each row of a multiplier rounds, and what an inner one loses is scaled down by those after it.
+    roundings = 1 + 0.3 ** np.arange(degree) @ (0.6 + (1 + 0 * kept if prices.dsp else 0.7 * kept))
+    costs = luts + prices.error * (error + target.weights.sum() * steps**2 / 12 * roundings)
     column = int(costs.argmin())
 
     def build() -> Fixed:
         rest = IntegerBuilder([(0, target.top)])
-        code, carried = rest.input(0), rest.const(0)
+        code, carried = rest.input(0), Fixed(rest.const(0), 0, 1)
         for power in range(degree, 0, -1):
-            entries = np.round(coefficients[:, power, 0] / steps[column])
-            carried = rest.sum([(rest.table(rest.slice(code, low_bits), map(int, entries)), 1), (carried, 1)])
-            kept = max(min(int(bits[power, column]), low_bits), 1)
-            carried = rest.slice(rest.add(Mul((carried, rest.slice(code, low_bits - kept, kept)))), kept)
-        return _assemble(target, address_bits, steps[column], (rest, carried))
+            entries = np.round(coefficients[:, power, 0] / steps[column] + carried.offset / carried.step)
+            factor = rest.sum([(stored(rest, rest.slice(code, low_bits), entries, prices), 1), (carried.place, 1)])
+            read = int(kept[power - 1, column])
+            top = rest.slice(code, max(low_bits - read, 0), min(read, low_bits))
+            fraction = rest.sum([(top, 1 << max(read - low_bits, 0))], -((1 << read) // 3) * shifted)
+            carried = product(rest, factor, fraction, read, dsp=prices.dsp)[0]
+        return _assemble(target, address_bits, steps[column], prices, (rest, carried.place))
 
     return Choice(float(costs.min()), build)
 
@@ -240,13 +169,15 @@ def _polynomial(target: Target, unit: float, prices: Prices, degree: int, addres
 _GAUSS = {degree: (leggauss(degree + 1)[0] + 1) / 2 for degree in (1, 2, 3)}
 
 
-def _assemble(target: Target, address_bits: int, step: float, rest: tuple[IntegerBuilder, int] | None) -> Fixed:
+def _assemble(
+    target: Target, address_bits: int, step: float, prices: Prices, rest: tuple[IntegerBuilder, int] | None
+) -> Fixed:
     """Fit the main table to what ``rest`` leaves of the function, which also takes out its rounding bias."""
     builder, low_bits = target.builder, target.bits - address_bits
     starts = np.arange(int(target.entries(address_bits))) * 2.0**low_bits
     ends = np.minimum(starts + 2.0**low_bits - 1, target.top)
     firsts, lasts = (np.clip(np.round(code), starts, ends) for code in (target.first, target.last))
-    codes = np.floor(firsts[:, None] + (lasts - firsts + 1)[:, None] * _PROBES)
+    codes = np.floor(firsts[:, None] + (lasts - firsts + 1)[:, None] * PROBES)
     wanted = target.at(codes) / step
     terms = []
     if rest is not None:
@@ -259,5 +190,5 @@ def _assemble(target: Target, address_bits: int, step: float, rest: tuple[Intege
         terms = builder.copy(graph, wired)
     entries = np.floor(wanted.mean(axis=1) + 0.5)
     least = entries.min()
-    terms.append(builder.table(builder.slice(target.place, low_bits), map(int, entries - least)))
+    terms.append(stored(builder, builder.slice(target.place, low_bits), entries - least, prices))
     return Fixed(builder.sum((term, 1) for term in terms), float(step * least), float(step))

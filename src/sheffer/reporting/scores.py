@@ -13,8 +13,8 @@ def _finite(number: float) -> float | None:
 
 
 def score(design: Design, rows: Array, truth: Array) -> dict[str, Any]:
-    """Accuracy, or NRMSE against real-valued inputs, for the real graph and for the circuit."""
-    answers = {"float": design.real.evaluate(rows)[:, 0], "fixed": design.predict(rows)[:, 0]}
+    """Accuracy, or NRMSE against real-valued inputs, of the real graph and the circuit, for the worst output."""
+    answers, truth = {"float": design.real.evaluate(rows), "fixed": design.predict(rows)}, truth.reshape(len(rows), -1)
     if design.outputs[0].labels:
         return {
             "metric": "accuracy",
@@ -22,7 +22,10 @@ def score(design: Design, rows: Array, truth: Array) -> dict[str, Any]:
             "rows": len(rows),
         }
     with np.errstate(all="ignore"):
-        errors = {engine: np.sqrt(np.mean((y - truth) ** 2)) / truth.std() for engine, y in answers.items()}
+        errors = {
+            engine: np.max(np.sqrt(np.mean((y - truth) ** 2, axis=0)) / truth.std(axis=0))
+            for engine, y in answers.items()
+        }
     return {
         "metric": "nrmse",
         **{k: _finite(e) for k, e in errors.items()},
@@ -33,9 +36,9 @@ def score(design: Design, rows: Array, truth: Array) -> dict[str, Any]:
 
 def against_float(design: Design, rows: Array, output_codes: Array) -> dict[str, Any]:
     """How the codes that came out of the circuit compare with the real graph on the same rows."""
-    real, circuit = design.real.evaluate(rows)[:, 0], design.decode(output_codes)[:, 0]
+    real, circuit = design.real.evaluate(rows), design.decode(output_codes)
     if design.outputs[0].labels:
-        return {"rows": len(rows), "disagreements": int(np.count_nonzero(real != circuit))}
+        return {"rows": len(rows), "disagreements": int(np.count_nonzero(real[:, 0] != circuit[:, 0]))}
     with np.errstate(all="ignore"):
         errors = np.abs(circuit - real)
         return {

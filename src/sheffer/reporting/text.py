@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
@@ -17,6 +18,22 @@ def _figure(number: float | None, spec: str = ".3g") -> str:
     return "undefined" if number is None else format(number, spec)
 
 
+def _place(inputs: Mapping[str, float]) -> str:
+    return ", ".join(f"{printable(name)} = {value:.6g}" for name, value in inputs.items())
+
+
+def _bound(bound: Mapping[str, Any]) -> str:
+    """Figures are rounded up, so that they are still bounds."""
+    units = {"abs_error": "absolute", "rel_error": "relative", "share_of_target": "of the target"}
+    rounding = Context(prec=3, rounding=ROUND_CEILING)
+    known = [
+        f"{float(rounding.create_decimal(repr(bound[key]))):g} {unit}"
+        for key, unit in units.items()
+        if bound.get(key) is not None
+    ]
+    return ", ".join(known) or "none"
+
+
 def summary(report: Report) -> dict[str, str]:
     """One line for each step that has run."""
     lines = {}
@@ -29,6 +46,15 @@ def summary(report: Report) -> dict[str, str]:
                 f"R² {_figure(score['r2'], '.6g')}"
             )
         lines["Score"] += f" on {score['rows']:,} test rows"
+    for output in report.get("error", []):
+        title, bound = f" of {printable(output['name'])}" * (len(report["error"]) > 1), output["bound"]
+        lines[f"Error{title}"] = (
+            f"at worst {output['worst']['abs_error']:.3g}, at {_place(output['worst']['at'])}; relative: median "
+            f"{_figure(output['median_rel_error'])}, 99th percentile {_figure(output['p99_rel_error'])}"
+        )
+        lines[f"Bound{title}"] = f"{_bound(bound)}, by {bound['method']}"
+    if trees := report.get("pure"):
+        lines["Pure form"] = f"{sum(tree['nodes'] for tree in trees):,} eml node(s), in pure.txt and pure.rpn"
     if fabric := report.get("fabric"):
         lines["Fabric"] = (
             f"one row each {fabric['interval_cycles']} clock(s) on {fabric['tiles']} tiles of "
@@ -71,7 +97,7 @@ def _escaped(text: object) -> str:
 
 def markdown(report: Report, design: Design) -> str:
     environment = Environment(loader=PackageLoader("sheffer.reporting"), trim_blocks=True, keep_trailing_newline=True)
-    environment.filters |= {"text": _escaped, "code": printable, "figure": _figure}
+    environment.filters |= {"text": _escaped, "code": printable, "figure": _figure, "bound": _bound}
     wires = wire_names("in", design.inputs) + wire_names("out", design.outputs)
     if fabric := report.get("fabric"):
         wires = [

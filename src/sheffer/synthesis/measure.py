@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from sheffer.parts import Part
+from sheffer.parts import LOGIC_TABLES, Part
 from sheffer.progress import working
 from sheffer.synthesis.wrapper import REGISTER, TOP, wrapper_rtlil
 from sheffer.tools import run_yowasp, yowasp_version
@@ -74,6 +74,12 @@ def synthesize(verilog: str, ports: Mapping[str, Any], part: Part) -> Netlist:
     working("synth: starting Yosys (its first run on a machine takes about a minute)")
     recipes = [recipe for recipe in RECIPES[part.family] if " >= " in verilog or _SOFT_COMPARES not in recipe]
     recipes = [part.full_recipe] if "fabric" in ports else recipes
+    for resource in ports.get("uses", ()):
+        recipes = [
+            recipe.replace(f" -no{resource}", "") + " -dsp" * (resource == "dsp" and "-dsp" in part.full_recipe)
+            for recipe in recipes
+        ]
+    logic_tables = LOGIC_TABLES * ("bram" in ports.get("uses", ()))
     working(f"synth: Yosys {yowasp_version('yosys')}, {len(recipes)} recipe(s)")
     wrapper = wrapper_rtlil(ports, few_pins=part.family == "ice40")
 
@@ -82,7 +88,7 @@ def synthesize(verilog: str, ports: Mapping[str, Any], part: Part) -> Netlist:
             folder = Path(name)
             (folder / "core.v").write_text(verilog, encoding="utf-8")
             (folder / "wrapper.il").write_text(wrapper, encoding="utf-8")
-            script = f"read_verilog core.v; read_rtlil wrapper.il; {recipe} -top {TOP} -json netlist.json"
+            script = f"read_verilog core.v; {logic_tables}read_rtlil wrapper.il; {recipe} -top {TOP} -json netlist.json"
             run_yowasp("yosys", ["-q", "-p", script], folder)
             text = (folder / "netlist.json").read_text(encoding="utf-8")
         return Netlist(count_cells(json.loads(text)["modules"][TOP]), recipe, text)

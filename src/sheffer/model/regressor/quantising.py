@@ -16,7 +16,7 @@ from sheffer.cells.kinds import Array
 from sheffer.cells.words import Word
 from sheffer.data.dataset import Rows
 from sheffer.model.eml import EmlNetwork
-from sheffer.quantise import Datapath, Search, Variable, build_design, parts_of, word_design
+from sheffer.quantise import Circuit, Datapath, Search, Variable, build_circuit, parts_of, word_design
 from sheffer.quantise.fixed import Prices
 
 QUANTISING_ROWS = 8000
@@ -36,13 +36,13 @@ class Quantiser:
     """The fabric's, in place of prices."""
 
     def datapath(self, graph: Graph) -> Datapath:
-        return Datapath(graph, self.variables, self.rows, observed=True, output=self.output)
+        return Datapath(graph, self.variables, self.rows, [self.output or self.name], observed=True)
 
     def __call__(self, graph: Graph) -> Design:
         if self.word:
             return word_design(graph, self.variables, self.rows, [self.output or self.name], self.word, observed=True)
         datapath = self.datapath(graph)
-        return build_design(datapath, self.name, dict(zip(parts_of(datapath), cycle(self.prices))))
+        return build_circuit(datapath, dict(zip(parts_of(datapath), cycle(self.prices)))).design
 
 
 def _copy(network: EmlNetwork, quantiser: Quantiser | None = None) -> EmlNetwork:
@@ -58,13 +58,14 @@ def quantised(network: EmlNetwork, quantiser: Quantiser, allowed: float, refinem
     if not np.isfinite(real).all():
         return None
 
-    def measure(design: Design) -> float:
-        return math.sqrt(np.mean((design.predict(quantiser.rows) - real) ** 2))
+    def measure(circuit: Circuit) -> float:
+        return math.sqrt(np.mean((circuit.design.predict(quantiser.rows) - real) ** 2))
 
     try:
-        finder = Search(quantiser.datapath(graph), quantiser.name, measure, max(allowed, 1e-12 * real.std(), 1e-150))
+        finder = Search(quantiser.datapath(graph), measure, max(allowed, 1e-12 * real.std(), 1e-150))
     except TooWideError:
         return None
+    finder.settle()
     if refinements:
         finder.refine(refinements)
     found = finder.best

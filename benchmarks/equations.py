@@ -1,0 +1,66 @@
+"""The Feynman equations of a data folder, and rows for those who must learn them."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import sympy
+
+_ROWS = {"train": 16_000, "validation": 4_000, "test": 10_000}
+
+
+@dataclass(frozen=True)
+class Equation:
+    name: str
+    formula: str
+    ranges: dict[str, tuple[float, float]]
+
+    def sample(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Uniform rows, and their values by SymPy."""
+        symbols = {name: sympy.Symbol(name) for name in self.ranges}
+        function = sympy.lambdify(list(symbols.values()), sympy.sympify(self.formula, symbols | {"arcsin": sympy.asin}))
+        x = random.uniform(*np.array(list(self.ranges.values())).T, (count, len(symbols)))
+        return x, function(*x.T)
+
+    def standardised_rows(self) -> dict[str, np.ndarray]:
+        """x_train, y_train and so on, scaled by the training rows."""
+        random = np.random.default_rng(0)
+        parts = {part: self.sample(count, random) for part, count in _ROWS.items()}
+        return {
+            f"{side}_{part}": (values - train.mean(axis=0)) / train.std(axis=0)
+            for part, pair in parts.items()
+            for side, values, train in zip("xy", pair, parts["train"], strict=True)
+        }
+
+    def words(self) -> list[str]:
+        return [
+            f"--formula={self.formula}",
+            "--range",
+            *(f"{name}={low}:{high}" for name, (low, high) in self.ranges.items()),
+        ]
+
+
+COULOMB = Equation("Coulomb", "q1*q2/(4*pi*eps*r**2)", dict.fromkeys(("q1", "q2", "eps", "r"), (1.0, 5.0)))
+
+
+def feynman(data: Path) -> list[Equation]:
+    with (data / "feynman/equations.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    return [
+        Equation(
+            row["name"],
+            row["formula"],
+            {
+                name: tuple(map(float, ends.split(":")))
+                for name, ends in (word.split("=") for word in row["variables"].split())
+            },
+        )
+        for row in rows
+    ]
+
+
+def drawn(data: Path) -> list[Equation]:
+    """Eight, by a fixed seed."""
+    equations = feynman(data)
+    return [equations[k] for k in sorted(np.random.default_rng(0).choice(len(equations), 8, replace=False))]
