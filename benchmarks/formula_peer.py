@@ -42,9 +42,11 @@ def trained_peers(equation: Equation, target: float, work: Path, python: Path) -
 
 
 def best_peer(equation: Equation, target: float, work: Path, python: Path) -> dict[str, float]:
-    """The smallest run that meets the target on its validation rows, or the nearest, in one stage."""
+    """The smallest run that meets the target on its validation rows, in one stage. Else the nearest, unmeasured."""
     results = trained_peers(equation, target, work, python)
     folder = min(results, key=lambda folder: (max(results[folder]["validation"], target), results[folder]["ebops"]))
+    if results[folder]["validation"] > target:
+        return results[folder]
     if not (measured := folder / "measured.json").exists():
         sources = [path for path in sorted((folder / "src").rglob("*.v")) if "wrapper" not in path.name]
         bits_in, bits_out = (

@@ -56,4 +56,4 @@ def show_summary(result: "Result") -> None:
         lines["Formula"] = formula if len(formula) < 200 else formula[:200] + " ... (the rest is in the report)"
     notes = [("Note", note) for note in result.report.get("notes", [])]
     for heading, line in [*notes, *lines.items(), ("Files", str(result.folder))]:
-        print(f"{heading:16}{printable(line)}")
+        print(f"{heading:15} {printable(line)}")

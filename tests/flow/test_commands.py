@@ -88,7 +88,8 @@ def test_ports_json_is_enough_to_drive_the_core(exported_formula):
     a, b, c, y = (
         port["offset"] + port["step"] * rows[:, k] for k, port in enumerate(ports["inputs"] + ports["outputs"])
     )
-    assert y == pytest.approx(a * np.sqrt(b) / c, abs=0.15)
+    (error,) = json.loads((exported_formula / "report.json").read_text())["error"]
+    assert np.abs(y - a * np.sqrt(b) / c).max() <= error["bound_on_codes"]["abs_error"] < 0.3
     frame = pd.DataFrame({"c": c, "b": b, "a": a})
     assert sheffer.predict(exported_formula, frame, engine="rtl").y.tolist() == y.tolist()
 

@@ -139,7 +139,7 @@ def test_the_pure_form_as_text_as_rpn_and_as_a_circuit(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "pure", "wanted"), [("atan2(abs(y + x), relu(x))", False, np.pi / 2), ("relu(x)/y + y", True, 1.5)]
+    ("text", "pure", "wanted"), [("atan2(max(x**2, y - 0.5), relu(x))", False, np.pi / 2), ("relu(x)/y + y", True, 1.5)]
 )
 def test_terms_that_are_exactly_zero_are_no_fault(text, pure, wanted, tmp_path):
     design = sheffer.train(formula=text, ranges="x=-1:1 y=0.5:2", max_nrmse=0.02, pure=pure, out=tmp_path).design

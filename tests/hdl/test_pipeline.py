@@ -46,7 +46,7 @@ def test_a_large_random_design_in_verilator(period_ns):
 
 
 def test_a_shorter_period_takes_more_stages():
-    design = random_design(1)
+    design = random_design(1, for_fabric=True)  # with no DSP, which alone is slower than 4 ns
     plans = [schedule(design, period) for period in (1000, 10, 4)]
     assert 1 == plans[0].latency < plans[1].latency < plans[2].latency
     assert plans[1].period_ns <= 10 and plans[2].period_ns <= 4

@@ -14,6 +14,7 @@ from sheffer.formula.calculator import DERIVED, FUNCTIONS, PRIMITIVES, function_
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 150
+MAX_PIECES = 64
 DEFAULT_OUTPUT = "y"
 PARAMETERS = "abc"
 PLAIN_NAME = r"[^\W\d⁰¹²³⁴-⁹][^\W⁰¹²³⁴-⁹]*"
@@ -201,8 +202,8 @@ def _call(word: str, operands: Sequence[Expression], text: str) -> Expression:
 def _piecewise(pairs: Sequence[Expression], text: str) -> Expression:
     if any(pair.kind != "pair" for pair in pairs) or pairs[-1].operands[1].text.lower() != "true":
         raise InputError(f"{text} needs pairs of (value, condition), and True as its last condition.")
-    if len(pairs) > MAX_DEPTH:
-        raise InputError(f"The formula has a Piecewise of more than {MAX_DEPTH} pieces.")
+    if len(pairs) > MAX_PIECES:
+        raise InputError(f"The formula has a Piecewise of more than {MAX_PIECES} pieces.")
     result = _number(pairs[-1].operands[0])
     for pair in reversed(pairs[:-1]):
         result = _call("where", [pair.operands[1], pair.operands[0], result], text)
