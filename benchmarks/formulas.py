@@ -31,6 +31,7 @@ from sheffer.project import Hardware
 from sheffer.quantise import Goal
 
 TARGET = 1e-2
+_MOST_FOR_ULTRASCALE = 2000  # LUT4; Yosys can take over ten minutes to map a larger circuit for it
 POLYNOMIAL = Equation("x·y + z", "x*y + z", dict.fromkeys("xyz", (-1.0, 1.0)))
 
 
@@ -51,6 +52,7 @@ def nrmse(equation: Equation, out: Path) -> float:
 def figures(equation: Equation, out: Path, *, ultrascale: bool = False) -> dict:
     report = report_in(out)
     found = {"nrmse": nrmse(equation, out), "lut4": report["area"]["lut4"], "ns": report["timing"]["latency_ns"]}
+    ultrascale &= found["lut4"] <= _MOST_FOR_ULTRASCALE
     return found | ({"lut6": synth(out, part="zynq-zu3eg").report["area"]["lut4"]} if ultrascale else {})
 
 
@@ -130,7 +132,9 @@ def peer(arguments: argparse.Namespace) -> Targets:
     for equation in (*drawn(arguments.data), COULOMB):
         own, theirs = ours(equation, arguments.work), best_peer(equation, TARGET, arguments.work, arguments.peer_python)
         if "lut4" not in theirs:
-            print_row(equation.name, f"{own['nrmse']:.4f}", *circuit(own), f"{theirs['test']:.4f}", theirs["width"], *[""] * 4)
+            print_row(
+                equation.name, f"{own['nrmse']:.4f}", *circuit(own), f"{theirs['test']:.4f}", theirs["width"], *[""] * 4
+            )
             continue
         ratios[equation.name] = ratio(theirs, own)
         print_row(
@@ -195,7 +199,7 @@ def mlp(arguments: argparse.Namespace) -> Targets:
             *circuit(theirs),
             f"{ratios[-1]:.1f}",
             f"{delays[-1]:.1f}",
-            f"{theirs['lut6']:,}",
+            theirs.get("lut6", ""),
             own["lut6"],
         )
     print("\nGeometric means: {:.1f}, and {:.1f} for latency".format(*map(statistics.geometric_mean, (ratios, delays))))
