@@ -31,7 +31,7 @@ from sheffer.project import Hardware
 from sheffer.quantise import Goal
 
 TARGET = 1e-2
-_MOST_FOR_ULTRASCALE = 2000  # LUT4; Yosys can take over ten minutes to map a larger circuit for it
+_MOST_FOR_ULTRASCALE = 1500  # LUT4; Yosys can take over ten minutes to map a larger circuit for it
 POLYNOMIAL = Equation("x·y + z", "x*y + z", dict.fromkeys("xyz", (-1.0, 1.0)))
 
 
