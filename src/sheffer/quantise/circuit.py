@@ -54,12 +54,12 @@ def build_circuit(datapath: Datapath, prices: Mapping[Part, Prices], made: Stage
     variables, wires, made = datapath.variables, datapath.wires, {} if made is None else made
     ports = [variable.port or open_port(variable) for variable in variables]
     factors = {factor for wire in wires if wire.kind == "product" for factor in wire.operands}
-    unsettled = set()
+    unsettled = {number for number, variable in enumerate(variables) if variable.gaps and not variable.port}
     for wire in wires:
         if wire.kind == "input" and not (variable := variables[wire.port]).port:
             if thresholds := thresholds_of(wire, wires):
                 ports[wire.port] = open_port(variable, threshold_span(wire.low, wire.high, thresholds))
-            elif variable.gaps or wire in factors:
+            elif wire in factors:
                 unsettled.add(wire.port)
             else:
                 ports[wire.port] = open_port(variable, None if datapath.observed else repeating_span(wire, wires))
