@@ -7,7 +7,7 @@ from sheffer.errors import CheckError, InputError, ShefferError, ToolError
 
 if TYPE_CHECKING:
     from sheffer.cells import Design
-    from sheffer.flow.steps import Result, build, export, flash, predict, report, simulate, synth, train
+    from sheffer.flow.steps import Result, build, export, flash, pick, predict, report, simulate, synth, train
     from sheffer.health import doctor
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "doctor",
     "export",
     "flash",
+    "pick",
     "predict",
     "report",
     "simulate",

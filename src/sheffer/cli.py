@@ -70,6 +70,12 @@ def _job(
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column to leave out. May be repeated.")
     ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="accuracy|balanced-accuracy|f1", help="What a classifier is trained and chosen for.")
+    ] = None,
+    scores: Annotated[
+        bool | None, Option("--scores", help="Also output each class's score, so that `predict` gives probabilities.")
+    ] = None,
     formula: Annotated[
         list[str] | None, Option(help="Such as 'a*sin(b)'. For several outputs: 'u = a + b; v = a - b'.")
     ] = None,
@@ -113,6 +119,18 @@ def _job(
     options["ranges"] = [*ranges, *more_ranges] if ranges else None
     with progress_shown():
         result = getattr(sheffer, context.command.name or "")(*sources, **options)
+    show_summary(result)
+
+
+@app.command()
+def pick(
+    out: Folder,
+    point: Annotated[int | None, Option(metavar="N", help="Its number in the report's list of sizes.")] = None,
+    max_luts: Annotated[int | None, Option(help="Take the best point that fits in so many LUT4s.")] = None,
+) -> None:
+    """Take another point of the front, with no new training, and repeat the steps that had run."""
+    with progress_shown():
+        result = sheffer.pick(out, point=point, max_luts=max_luts)
     show_summary(result)
 
 

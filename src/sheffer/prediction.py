@@ -25,7 +25,7 @@ _BLOCK_ROWS = 1 << 15  # small enough to stay in the processor's cache
 def predictions(design: Design, source: Any, circuit: Callable[[Array], Array] | None) -> pd.DataFrame:
     """One column for each output. ``circuit`` maps input codes to output codes and `saturated`.
 
-    Without it, the real graph answers.
+    Without it, the real graph answers. A classifier's scores are logits, and give a column of probabilities each.
     """
     table = read_table(source)
     inputs = [_input_values(table, port, clips=circuit is not None) for port in design.inputs]
@@ -48,6 +48,9 @@ def predictions(design: Design, source: Any, circuit: Callable[[Array], Array] |
         port.name: pd.Categorical.from_codes(values.astype(int), port.labels) if port.labels else values
         for port, values in zip(design.outputs, answers.T, strict=True)
     }
+    if (labels := design.outputs[0].labels) and len(design.outputs) == len(labels) + 1:
+        odds = np.exp(answers[:, 1:] - answers[:, 1:].max(axis=1, keepdims=True))
+        columns |= {f"P({label})": own for label, own in zip(labels, odds.T / odds.sum(axis=1), strict=True)}
     return pd.DataFrame(columns, index=source.index if isinstance(source, pd.DataFrame) else None)
 
 

@@ -12,6 +12,7 @@ from sheffer.cells import Port
 from sheffer.cells.names import is_module_name
 from sheffer.cells.words import FEWEST_WORD_BITS, MOST_WORD_BITS
 from sheffer.fabric.machine import Grid
+from sheffer.metrics import Metric
 from sheffer.options import PartName, Strict, flag, read_options, validated
 from sheffer.parts import DEFAULT_PART, PARTS
 
@@ -98,6 +99,8 @@ class Project(Hardware):
     target: str | None = None
     task: Literal["classify", "regress"] | None = None
     ignore: tuple[str, ...] = ()
+    metric: Metric | None = None
+    scores: bool = False
     formula: str | None = None
     rpn: str | None = None
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
@@ -125,6 +128,11 @@ class Project(Hardware):
         if isinstance(formula, dict):
             formula = [f"`{str(name).strip('`')}` = {text}" for name, text in formula.items()]
         return "; ".join(map(str, formula)) if isinstance(formula, list | tuple) else formula
+
+    @field_validator("metric", mode="before")
+    @classmethod
+    def _any_spelling(cls, metric: Any) -> Any:
+        return re.sub(r"[-\s]+", "_", str(metric).strip().lower())
 
     @field_validator("ignore", mode="before")
     @classmethod
@@ -166,7 +174,7 @@ class Project(Hardware):
             "ranges",
             *(key for key in ("max_abs_error", "max_rel_error", "pure", "dsp", "bram") if getattr(self, key)),
         )
-        misplaced = for_formulas if self.data is not None else ("target", "task", "test", "ignore")
+        misplaced = for_formulas if self.data is not None else ("target", "task", "test", "ignore", "metric", "scores")
         for option in misplaced:
             if option in self.model_fields_set:
                 raise ValueError(f"{flag(option)} is for a {'table' if self.data is None else 'formula'}")

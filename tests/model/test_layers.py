@@ -1,54 +1,11 @@
-import math
-
 import numpy as np
 import pytest
 import torch
 
 from sheffer.cells import Port
-from sheffer.model import EmlLayer, EmlNetwork, Feature, Leaf, PredicateLayer, PredicateNetwork, Thresholds
-
-PAIRS = torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]])
-
-
-@pytest.mark.parametrize(
-    ("theta", "truths"),
-    [
-        (-1, [0, 0, 0, 1]),
-        (0.24, [0, 0, 0, 1]),
-        (0.25, [0, 1, 1, 1]),
-        (0.74, [0, 1, 1, 1]),
-        (0.75, [0, 1, 1, 0]),
-    ],
-)
-def test_theta_snaps_to_a_gate(theta, truths):
-    layer = PredicateLayer(1).eval()
-    layer.theta.data.fill_(theta)
-    assert layer(PAIRS)[:, 0].tolist() == truths
-
-
-def test_the_soft_gate_and_the_gradient_of_theta():
-    def blend(theta, a=0.3, b=0.8):
-        odds = [math.exp(-((theta - position) ** 2) / 0.1) for position in (0, 0.5, 1)]
-        return np.dot(odds, [a * b, a + b - a * b, a + b - 2 * a * b]) / sum(odds)
-
-    for hard, value in ((False, blend(0.4)), (True, 0.86)):
-        layer = PredicateLayer(1, hard_forward=hard)
-        layer.theta.data.fill_(0.4)
-        output = layer(torch.tensor([0.3, 0.8]))
-        output.backward()
-        assert output.item() == pytest.approx(value, rel=1e-5)
-        assert layer.theta.grad.item() == pytest.approx((blend(0.40001) - blend(0.39999)) / 2e-5, rel=1e-3)
-
-
-def test_gradient_descent_finds_each_gate():
-    layer, wanted = PredicateLayer(3), torch.tensor([[0.0, 0, 0], [0, 1, 1], [0, 1, 1], [1, 1, 0]])
-    optimiser = torch.optim.Adam(layer.parameters(), 0.01)
-    for step in range(200):
-        layer.hard_forward = step > 100
-        optimiser.zero_grad()
-        (layer(PAIRS.repeat(1, 3)) - wanted).square().sum().backward()
-        optimiser.step()
-    assert torch.equal(layer.eval()(PAIRS.repeat(1, 3)), wanted)
+from sheffer.cells.kinds import Gate
+from sheffer.model import EmlLayer, EmlNetwork, Feature, Leaf, PredicateNetwork, Thresholds
+from sheffer.model.predicates import OPS
 
 
 @pytest.mark.parametrize("classes", [1, 2, 3, 26])
@@ -72,15 +29,18 @@ def test_any_predicate_network_is_its_design(classes):
         [int(generator.integers(low, high)) for _, low, high in picked],
         [1.7] * len(picked),
     )
+    gates = [
+        Gate(
+            tuple(generator.integers(4 * trees + made, size=2).tolist()),
+            OPS[made % 3],
+            tuple((generator.random(2) < 0.5).tolist()),
+        )
+        for made in range(6 * trees)
+    ]
+    votes = [(int(generator.integers(10 * trees)), k % classes, 1) for k in range(trees)]
     network = PredicateNetwork(
-        ports,
-        Port.category("y", [str(k) for k in range(classes)]),
-        layer,
-        [k % classes for k in range(trees)],
+        ports, Port.category("y", [str(k) for k in range(classes)]), layer, gates, votes, [0] * classes
     )
-    for gates in (network.halves, network.trees):
-        gates.theta.data.uniform_()
-        gates.invert.bernoulli_()
     network.vote.data.normal_(0, 2)
     network.bias.data.normal_()
     rows = np.column_stack(

@@ -15,6 +15,7 @@ from sheffer.cells.kinds import Cell, Compare, Const, Gate, Input, Known, Mul, R
 from sheffer.cells.rewrites import trailing_zeros
 
 LUT_NS = 0.7  # one LUT and the wire to it
+GATE_NS = 0.5  # the same among gates and counters, whose wires are short and whose depth Yosys lessens
 TABLE_NS = 1.0  # the same, for an address that many LUTs read
 WIDE_MUX_NS = 0.17
 REGISTER_NS = 0.6  # clock to output, one more wire, and set-up
@@ -41,6 +42,16 @@ WIRING = Cost(0, 0)
 def compare_luts(threshold: int, bits: int) -> int:
     """``code >= threshold`` reads the bits from the threshold's lowest 1 upwards, three more in each LUT."""
     return math.ceil(max(bits - trailing_zeros(threshold) - 1, 0) / 3)
+
+
+def voting_luts(votes: Any, totals: Any, biases: Any) -> float:
+    """Counters and the argmax, from each class's number of votes, their total, and its bias."""
+    if len(votes) == 2:
+        return max(LUTS_PER_VOTE * (votes[1] - 2.5), 0)
+    least = biases[votes > 0].min(initial=biases.max())
+    bits = np.ceil(np.log2(np.maximum(totals + biases - least, 0) + 1)) * (votes > 0)
+    counters = LUTS_PER_VOTE * np.maximum(votes - 0.6 * bits, 0).sum()
+    return float(counters + 2.4 * (bits.sum() - bits.max()) + 0.6 * np.count_nonzero(votes))
 
 
 def adder_luts(bits: Any) -> Any:
@@ -120,7 +131,7 @@ def cell_cost(cell: Cell, bits: int, ranges: Ranges) -> Cost:
             luts = compare_luts(int(cell.threshold), widths[0])
             return Cost(luts, LUT_NS * min(luts, 2))
         case Gate():
-            return Cost(1, LUT_NS)
+            return Cost(1, GATE_NS)
         case Mul():
             return Cost(float(dsp_luts(*widths)), DSP_NS + 2 * CARRY_NS * (max(widths) >= DSP_BITS))
         case Table() if cell.block:
@@ -130,6 +141,8 @@ def cell_cost(cell: Cell, bits: int, ranges: Ranges) -> Cost:
         case Shift():
             places = min(ranges[cell.sources[1]][1], widths[0]) + 1
             return Cost(float(shifter_luts(bits, places)), shifter_ns(places))
+        case Table() if bits == 1 and widths[0] <= 3:
+            return Cost(table_luts(cell.entries, bits), GATE_NS)
         case Table():
             return Cost(
                 table_luts(cell.entries, bits),

@@ -35,6 +35,8 @@ def integer_bounds(
     if isinstance(cell, Const):
         return int(cell.value), int(cell.value)
     sources = [ranges[source] for source in cell.sources]
+    if isinstance(cell, Gate) and sources == [(0, 1), (0, 1)]:
+        return 0, 1
     if isinstance(cell, Table) and not 0 <= sources[0][0] <= sources[0][1] < len(cell.entries):
         raise ValueError(f"a table of {len(cell.entries)} entries is read at {sources[0]}")
     if isinstance(cell, Shift) and sources[1][0] < 0:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from sheffer.cells.argmax import argmax
 from sheffer.cells.builder import IntegerBuilder
 from sheffer.cells.cost import cell_cost, is_wiring
 from sheffer.cells.graph import Graph
@@ -45,10 +46,7 @@ def _to_sums(graph: Graph, code_ranges: CodeRanges) -> Graph:
         if isinstance(cell, Mul) and not cell.dsp:
             return _within(builder, _partial_products(builder, *cell.sources), *ranges[place])
         if isinstance(cell, Argmax):
-            # Scores that start at zero need no sign, and counters take a positive constant for nothing.
-            least = min(builder.ranges[score][0] for score in cell.sources)
-            scores = [builder.sum([(score, 1)], -least) for score in cell.sources]
-            return _tournament(builder, [(score, builder.const(k)) for k, score in enumerate(scores)])[1]
+            return _within(builder, argmax(builder, cell.sources), *ranges[place])
         if isinstance(cell, Clamp):
             return _within(builder, _clamped(builder, cell), *ranges[place])
         if isinstance(cell, Exp2 | Log2):
@@ -113,19 +111,6 @@ def _rows(builder: IntegerBuilder, cell: Product) -> int:
         moved = builder.sum([(factor, 1 << shift)]) if shift > 0 else builder.slice(factor, -shift)
         rows.append((builder.add(Row((moved, builder.slice(digits, 2 * digit, 2)))), 1))
     return builder.sum(rows)
-
-
-def _tournament(builder: IntegerBuilder, entrants: Sequence[tuple[int, int]]) -> tuple[int, int]:
-    """The winner's score and index. The later half must win outright, so that ties go to the lowest."""
-    if len(entrants) == 1:
-        return entrants[0]
-    half = 1 << (len(entrants) - 1).bit_length() - 1
-    early, late = _tournament(builder, entrants[:half]), _tournament(builder, entrants[half:])
-    if (score := builder.constant_value(early[0])) is not None:
-        stays = builder.negate(builder.compare(late[0], score + 1))
-    else:
-        stays = builder.compare(builder.sum([(early[0], 1), (late[0], -1)]), 0)
-    return builder.select(stays, early[0], late[0]), builder.select(stays, early[1], late[1])
 
 
 @dataclass(frozen=True, order=True)

@@ -45,6 +45,8 @@ class Dataset:
     target: Column
     train: Rows
     validation: Rows
+    layout: tuple[str, ...] = ()
+    """The features' names in their order, with those of the columns that could not be features."""
 
 
 def split_table(
@@ -64,13 +66,14 @@ def split_table(
         raise InputError(f"The target {target!r} has one value in all the training rows; it needs more that differ.")
 
     left_out = {target, *map(table.find, ignore)}
-    columns = _features(table, [name for name in table.frame.columns if name not in left_out], train, notes)
+    layout = tuple(name for name in table.frame.columns if name not in left_out)
+    columns = _features(table, layout, train, notes)
     if not columns:
         raise InputError(f"{table.source} has no column to learn {target!r} from. {' '.join(notes)}".strip())
     x = real_rows(table, columns)
     test_rows = _test_rows(test, columns, goal, notes) if test else Rows(x[held_out], y[held_out])
     return (
-        Dataset(tuple(columns), goal, Rows(x[train], y[train]), Rows(x[validation], y[validation])),
+        Dataset(tuple(columns), goal, Rows(x[train], y[train]), Rows(x[validation], y[validation]), layout),
         test_rows,
         notes,
     )

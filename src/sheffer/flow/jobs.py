@@ -1,7 +1,7 @@
 """The three kinds of job. Each ends in Designs, and in test rows that had no part in making them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sheffer.cells import Design, Graph, Port, kinds
-from sheffer.cells.kinds import Array
 from sheffer.cells.names import module_name
 from sheffer.errors import CheckError, InputError
-from sheffer.flow.stages import goal_of
+from sheffer.flow.fronts import front_files, marked
+from sheffer.flow.stages import Trained, goal_of
 from sheffer.formula.compiler import FormulaCompiler, ordered_ranges
 from sheffer.formula.printing import formula_texts, graph_text
 from sheffer.formula.rpn import formula_of, rpn_lines
@@ -24,29 +24,11 @@ from sheffer.quantise import Compiled, assessed
 from sheffer.reporting import rules_of
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from sheffer.data.dataset import Dataset
     from sheffer.data.table import Table
     from sheffer.model.front import Point
 
 _FORMULA_TEST_ROWS = 1_000_000
-
-
-@dataclass(frozen=True)
-class Trained:
-    """A design, and its part of the report. ``x`` has a column for each of ``columns``, which ``module`` takes."""
-
-    design: Design
-    facts: dict[str, Any]
-    columns: tuple[str, ...]
-    x: Array = field(repr=False)
-    y: Array = field(repr=False)
-    module: "nn.Module | None" = None
-
-    @property
-    def port_rows(self) -> Array:
-        return self.x[:, [self.columns.index(port.name) for port in self.design.inputs]]
 
 
 def run_job(project: Project, synthesized: Callable[[Design], int] | None = None) -> Iterator[Trained]:
@@ -56,6 +38,12 @@ def run_job(project: Project, synthesized: Callable[[Design], int] | None = None
     with threadpool_limits(1):  # so that the number of cores cannot change a sum's last digit
         found = _formula_job(project, synthesized)
         return chain([next(found)], found)
+
+
+def _job(project: Project, kind: str, **facts: Any) -> dict[str, Any]:
+    ports = {name: fixed.model_dump(exclude_defaults=True) for name, fixed in project.ports.items()}
+    word_bits = project.grid.word_bits if project.grid else None
+    return {"kind": kind, **facts, **project.targets, "ports": ports, "word_bits": word_bits}
 
 
 def _formula_job(project: Project, synthesized: Callable[[Design], int] | None) -> Iterator[Trained]:
@@ -95,7 +83,7 @@ def _formula_job(project: Project, synthesized: Callable[[Design], int] | None) 
         )
     )
     y = compiler.truth(x)
-    job = {"kind": "formula", "ranges": ranges} | ({"rpn": rpn_lines(formula), "pure": project.pure} if grid else {})
+    job = _job(project, "formula", ranges=ranges, **({"rpn": rpn_lines(formula), "pure": project.pure} if grid else {}))
     facts: dict[str, Any] = {"job": job, "formula": texts[0] if len(texts) == 1 else f"({', '.join(texts)})"}
     facts |= {"pure": compiler.pure_form()} if project.pure else {}
 
@@ -124,12 +112,18 @@ def _table_job(project: Project) -> list[Trained]:
     classes = data.target.labels is not None
     if classes and project.max_nrmse:
         raise InputError(f"--max-nrmse is for a numeric target, and {data.target.name!r} holds classes.")
+    if not classes and (project.metric or project.scores):
+        raise InputError(f"--metric and --scores are for classes, and {data.target.name!r} is taken as a quantity.")
     fixed = _fixed_ports(project, table, data)
 
+    from sheffer.model.front import worth_keeping
     from sheffer.model.training import train_on
 
     word = project.grid.word if project.grid else None
-    points, order = train_on(data, fixed, project.max_luts, project.max_nrmse, project.seed, word)
+    metric = project.metric or "accuracy"
+    points, order = train_on(
+        data, fixed, project.max_luts, project.max_nrmse, project.seed, word, metric, project.scores
+    )
     if not order:
         smallest = min(point.luts for point in points)
         raise CheckError(
@@ -140,7 +134,8 @@ def _table_job(project: Project) -> list[Trained]:
         Path(project.data).name.split(".")[0] if isinstance(project.data, str | Path) else "model"
     )
     sizes = {"train": len(data.train), "validation": len(data.validation), "test": len(test)}
-    job = {"kind": "classify" if classes else "regress", "target": data.target.name, "rows": sizes}
+    job = _job(project, "classify" if classes else "regress", target=data.target.name, rows=sizes)
+    job |= {"metric": metric} if classes else {}
     columns = tuple(column.name for column in data.features)
 
     def trained(point: "Point") -> Trained:
@@ -156,10 +151,15 @@ def _table_job(project: Project) -> list[Trained]:
                 for i, v in fills
                 if isinstance(i, kinds.Input)
             ]
-        facts = {"job": job, "notes": notes + extra, **model, "front": _front(points, point, data)}
-        return Trained(design, facts, columns, test.x, test.y, point.module)
+        return Trained(design, {"notes": notes + extra, **model}, columns, test.x, test.y, point.module)
 
-    return [trained(point) for point in order]
+    kept = sorted(dict.fromkeys([*worth_keeping(points), *order]), key=lambda point: point.luts)
+    made, front = [trained(point) for point in kept], _front(kept, data)
+    files = front_files(made, [point.loss for point in kept])
+    return [
+        replace(made[place], facts={"job": job, **made[place].facts, "front": marked(front, place)}, files=files)
+        for place in map(kept.index, order)
+    ]
 
 
 def _fixed_ports(project: Project, table: "Table", data: "Dataset") -> dict[str, Port]:
@@ -179,13 +179,10 @@ def _positive_cells(graph: Graph, data: "Dataset") -> set[int]:
     return {place for place, values in enumerate(graph.trace(data.train.x[:20_000])) if not (values <= 0).any()}
 
 
-def _front(points: Sequence["Point"], chosen: "Point", data: "Dataset") -> list[dict[str, Any]]:
-    """The chosen point, and those that beat every smaller one on the validation rows."""
-    front, least = [], np.inf
-    for point in sorted(points, key=lambda point: (point.luts, point.errors.mean(), point is not chosen)):
-        error = float(point.errors.mean())
-        if error < least or point is chosen:
-            score = 1 - error if data.target.labels else float(np.sqrt(error) / data.train.y.std())
-            front.append({"lut4": round(point.luts), "validation": score, "chosen": point is chosen})
-        least = min(least, error)
-    return front
+def _front(points: Sequence["Point"], data: "Dataset") -> list[dict[str, Any]]:
+    errors = np.array([point.errors.mean() for point in points])
+    scores = 1 - errors if data.target.labels else np.sqrt(errors) / data.train.y.std()
+    return [
+        {"point": place + 1, "lut4": round(point.luts), "validation": float(scores[place])}
+        for place, point in enumerate(points)
+    ]

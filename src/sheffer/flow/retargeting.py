@@ -65,9 +65,13 @@ def retarget(space: Workspace, options: Hardware) -> None:
 
 def _suits(design: Design, word: Word, trained_bits: int | None) -> bool:
     """Whether the integer graph should run as it is. A pipeline's tables could, but at two slots for each entry."""
-    if not any(
-        isinstance(cell, kinds.Exp | kinds.Ln | kinds.Eml | kinds.Mul | kinds.Function) for cell in design.real.cells
-    ) and all(port.labels for port in design.outputs):
+    if (
+        not any(
+            isinstance(cell, kinds.Exp | kinds.Ln | kinds.Eml | kinds.Mul | kinds.Function)
+            for cell in design.real.cells
+        )
+        and design.outputs[0].labels
+    ):
         return True
     tables = [sum(isinstance(cell, kinds.Table) for cell in graph.cells) for graph in (design.real, design.integer)]
     try:

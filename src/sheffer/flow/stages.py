@@ -2,24 +2,26 @@
 
 import io
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sheffer.cells import Design
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError
 from sheffer.formula.syntax import DEFAULT_OUTPUT, spelled
 from sheffer.options import validated
 from sheffer.parts import PARTS
-from sheffer.project import Hardware, Project, overridden
+from sheffer.project import Hardware, overridden
 from sheffer.quantise import Goal, Tolerance
 from sheffer.reporting import markdown, score
 from sheffer.workspace import Workspace, digest
 
 if TYPE_CHECKING:
-    from sheffer.flow.jobs import Trained
+    from torch import nn
 
 TEST_ROWS = "test_rows.npy"
 TEST_TARGETS = "test_targets.npy"
@@ -28,31 +30,46 @@ VECTORS = "tb/vectors.csv"
 TESTBENCH = "tb/testbench.py"
 MARKDOWN = "report.md"
 PURE_FILES = ("pure.txt", "pure.rpn")
-_MOST_TEST_ROWS = {"formula": 10_000, "classify": 200_000, "regress": 200_000}
+FRONT = "front/"
+MOST_TEST_ROWS = {"formula": 10_000, "module": 200_000, "classify": 200_000, "regress": 200_000}
 
 
-def adopt(space: Workspace, trained: "Trained", project: Project) -> None:
+@dataclass(frozen=True)
+class Trained:
+    """A design, and its part of the report. ``x`` has a column for each of ``columns``, which ``module`` takes."""
+
+    design: Design
+    facts: dict[str, Any]
+    columns: tuple[str, ...]
+    x: Array = field(repr=False)
+    y: Array = field(repr=False)
+    module: "nn.Module | None" = None
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+
+    @property
+    def port_rows(self) -> Array:
+        return self.x[:, [self.columns.index(port.name) for port in self.design.inputs]]
+
+
+def adopt(space: Workspace, trained: Trained, options: Hardware) -> None:
     """Make a newly trained design the workspace's own, and score it."""
     rows, kind = trained.port_rows, trained.facts["job"]["kind"]
     libraries = ("sheffer", "numpy") + ("torch", "numba", "scikit-learn") * (kind != "formula")
     report = {
         "score": score(trained.design, rows, trained.y),
         **trained.facts,
-        **({} if project.grid else {"estimate": {"lut4": round(estimate(trained.design).luts)}}),
-        **_stored_settings(project),
-        "tools": {name: version(name) for name in libraries},
+        **({} if options.grid else {"estimate": {"lut4": round(estimate(trained.design).luts)}}),
+        **_stored_settings(options),
+        "tools": {name: trained.facts.get("tools", {}).get(name) or version(name) for name in libraries},
     }
-    report["job"] = report["job"] | {
-        **project.targets,
-        "ports": {name: fixed.model_dump(exclude_defaults=True) for name, fixed in project.ports.items()},
-        "word_bits": project.grid.word_bits if project.grid else None,
-    }
-    check_error(report, "--word-bits" if project.grid else "--max-luts" if project.max_luts else None)
+    check_error(report, "--word-bits" if options.grid else "--max-luts" if options.max_luts else None)
     space.restart(trained.design, report)
     for name, array in {TEST_ROWS: rows, **({} if kind == "classify" else {TEST_TARGETS: trained.y})}.items():
         stored = io.BytesIO()
-        np.save(stored, array[: _MOST_TEST_ROWS[kind]])
+        np.save(stored, array[: MOST_TEST_ROWS[kind]])
         space.write(name, stored.getvalue())
+    for name, content in trained.files.items():
+        space.write(name, content)
     if trees := report.get("pure"):
         named = [tree["name"] for tree in trees] != [DEFAULT_OUTPUT]
         for file, key, line in zip(PURE_FILES, ("formula", "rpn"), ("{1} = {0}\n", "{} ->{}\n"), strict=True):
@@ -107,7 +124,7 @@ def refresh_report(space: Workspace, *, write_markdown: bool) -> None:
     """Drop results that are not of the present files, and keep report.md in step with report.json."""
     report = space.report
     if report.get("design_sha256") != space.design_digest():
-        for name in (TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, *PURE_FILES):
+        for name in (TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, FRONT, *PURE_FILES):
             space.discard(name)
         for key in ("score", "error", "pure", "formula", "rules", "front", "estimate", "notes", "job", "trained"):
             report.pop(key, None)

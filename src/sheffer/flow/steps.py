@@ -10,6 +10,8 @@ from sheffer.boards import Client, flash_bitstream
 from sheffer.cells import Design
 from sheffer.errors import InputError
 from sheffer.flow import exporting, measuring, simulating, stages
+from sheffer.flow.fronts import stored_points
+from sheffer.flow.stages import Trained
 from sheffer.hdl import Pipeline
 from sheffer.parts import PARTS
 from sheffer.progress import step
@@ -20,8 +22,6 @@ from sheffer.workspace import DESIGN, PORTS, PROGRAM, REPORT, Workspace
 if TYPE_CHECKING:
     import pandas as pd
     from torch import nn
-
-    from sheffer.flow.jobs import Trained
 
 _TIMING_TRIES = 4
 
@@ -46,7 +46,7 @@ class Result:
 Folder = str | Path | Result
 
 
-def _finish(space: Workspace, trained: "Trained | None" = None, *, write_markdown: bool = False) -> Result:
+def _finish(space: Workspace, trained: Trained | None = None, *, write_markdown: bool = False) -> Result:
     stages.refresh_report(space, write_markdown=write_markdown)
     space.commit()
     module, columns = (trained.module, trained.columns) if trained else (None, ())
@@ -61,7 +61,7 @@ def _opened(out: Folder, **changes: Any) -> tuple[Workspace, Hardware]:
 
 def _trained(
     project: Project, space: Workspace, synthesized: Callable[[Design], int] | None = None
-) -> Iterator["Trained"]:
+) -> Iterator[Trained]:
     from sheffer.flow.jobs import run_job
 
     space.claim([DESIGN, REPORT, stages.TEST_ROWS, *stages.PURE_FILES * project.pure])
@@ -147,18 +147,46 @@ def build(source: Any = None, out: str | Path | None = None, **options: Any) -> 
     space.claim([PROGRAM, exporting.LISTING] if project.grid else [])
     measuring.check_grid(project)
     exporting.clock_mhz(project)  # A clock that the board cannot make is refused before training.
-    choices = _trained(project, space, partial(measuring.luts_of, options=project))
-    with step("export and synth"):
-        for trained in choices:
-            stages.adopt(space, trained, project)
-            luts = _implement(space, project)
-            if project.grid or project.max_luts is None or luts <= project.max_luts:
-                break
-        measuring.check_budget(luts, project)
-        measuring.check_clock(space, project)
+    trained = _first_that_fits(space, _trained(project, space, partial(measuring.luts_of, options=project)), project)
     with step("simulate"):
         simulating.simulate(space, project)
     return _finish(space, trained, write_markdown=True)
+
+
+def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) -> Result:
+    """Take another point of a table's front: by its number in the report, or the best within a budget.
+
+    Nothing is trained. The steps that had run on the folder run again, and the new choice replaces the old budget.
+    """
+    space, _ = _opened(out)
+    stages.refresh_report(space, write_markdown=False)
+    choices = stored_points(space, point, max_luts)
+    space.report["settings"].pop("max_luts")
+    options = stages.settings(space, max_luts=max_luts)
+    done, exported, written = set(space.report), space.has(PORTS), space.has(stages.MARKDOWN)
+    if "area" in done:
+        _first_that_fits(space, choices, options)
+    else:
+        stages.adopt(space, next(choices), options)
+        if exported:
+            with step("export"):
+                exporting.export(space, options)
+    if "simulation" in done:
+        with step("simulate"):
+            simulating.simulate(space, options)
+    return _finish(space, write_markdown=written)
+
+
+def _first_that_fits(space: Workspace, choices: Iterator[Trained], options: Hardware) -> Trained:
+    with step("export and synth"):
+        for trained in choices:
+            stages.adopt(space, trained, options)
+            luts = _implement(space, options)
+            if options.grid or options.max_luts is None or luts <= options.max_luts:
+                break
+        measuring.check_budget(luts, options)
+        measuring.check_clock(space, options)
+    return trained
 
 
 def _implement(space: Workspace, options: Hardware) -> int:

@@ -1,7 +1,30 @@
 """Layers, and the trainers that use them. Every path ends in a Design. This is the only room that uses torch."""
 
 from sheffer.model.classifier.network import PredicateNetwork
+from sheffer.model.classifier.thresholds import Feature, Thresholds
 from sheffer.model.eml import EmlLayer, EmlNetwork, Leaf
-from sheffer.model.predicates import Feature, PredicateLayer, Thresholds
+from sheffer.model.predicates import (
+    LogicCore,
+    MaximalPredicateLayer,
+    MinimalPredicateLayer,
+    PredicateNeuron,
+    copy_logic,
+    freeze_logic,
+    harden,
+)
 
-__all__ = ["EmlLayer", "EmlNetwork", "Feature", "Leaf", "PredicateLayer", "PredicateNetwork", "Thresholds"]
+__all__ = [
+    "EmlLayer",
+    "EmlNetwork",
+    "Feature",
+    "Leaf",
+    "LogicCore",
+    "MaximalPredicateLayer",
+    "MinimalPredicateLayer",
+    "PredicateNetwork",
+    "PredicateNeuron",
+    "Thresholds",
+    "copy_logic",
+    "freeze_logic",
+    "harden",
+]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from torch import nn
 
@@ -20,12 +20,23 @@ class Point:
     luts: float
     """Estimated."""
     errors: Array
-    """For each validation row: 1 if it is misclassified, or its squared error."""
+    """For each validation row: its part in a classifier's metric, as `row_errors` gives it, or its squared error."""
     loss: float
     """A steadier measure than the mean error, for choosing within a budget."""
 
 
-AnyPoint = TypeVar("AnyPoint", bound=Point)
+class Judged(Protocol):
+    """What choosing needs of a Point, which is known before its Design is made."""
+
+    @property
+    def luts(self) -> float: ...
+    @property
+    def errors(self) -> Array: ...
+    @property
+    def loss(self) -> float: ...
+
+
+AnyPoint = TypeVar("AnyPoint", bound=Judged)
 
 
 def _standard_error(values: Array) -> float:
@@ -35,6 +46,16 @@ def _standard_error(values: Array) -> float:
 def as_good(errors: Array, best: Array) -> bool:
     """Whether a mean error is within one paired standard error of the best."""
     return bool((errors - best).mean() <= _standard_error(errors - best))
+
+
+def worth_keeping(points: Sequence[AnyPoint]) -> list[AnyPoint]:
+    """The front, by size: each point that beats all smaller ones on its loss or on its mean error."""
+    front, least_loss, least_error = [], math.inf, math.inf
+    for point in sorted(points, key=lambda point: (point.luts, point.loss)):
+        if point.loss < least_loss or point.errors.mean() < least_error:
+            front.append(point)
+        least_loss, least_error = min(least_loss, point.loss), min(least_error, point.errors.mean())
+    return front
 
 
 def ranked(points: Sequence[AnyPoint], max_luts: int | None, ceiling: float | None = None) -> list[AnyPoint]:

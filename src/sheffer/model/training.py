@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from sheffer.cells import Port
 from sheffer.cells.words import Word
 from sheffer.data.dataset import Dataset
+from sheffer.metrics import Metric
 from sheffer.model.classifier.training import train_classifier
 from sheffer.model.front import Point, ranked
 from sheffer.model.regressor.training import error_ceiling, train_regressor
@@ -22,6 +23,8 @@ def train_on(
     max_nrmse: float | None,
     seed: int,
     word: Word | None = None,
+    metric: Metric = "accuracy",
+    scores: bool = False,
 ) -> tuple[list[Point], list[Point]]:
     """Every model that was trained, and those that may be used, in order of preference. ``word`` is the fabric's."""
     random = np.random.default_rng(seed)
@@ -29,7 +32,7 @@ def train_on(
         if data.target.labels is None:
             points = train_regressor(data, fixed, max_luts, max_nrmse, random, word)
         else:
-            points = train_classifier(data, fixed, max_luts, random, word)
+            points = train_classifier(data, fixed, max_luts, random, word, metric, scores)
     if max_luts is not None:
         # A circuit that reads nothing fits any budget, and meets nobody's need.
         points = [point for point in points if point.design.used_inputs()] or points

@@ -40,6 +40,8 @@ def summary(report: Report) -> dict[str, str]:
     if score := report.get("score"):
         if score["metric"] == "accuracy":
             lines["Score"] = f"accuracy {score['fixed']:.2%} (float model {score['float']:.2%})"
+            if "f1" in score:
+                lines["Score"] += f", balanced accuracy {score['balanced_accuracy']:.2%}, F1 {score['f1']:.3f}"
         else:
             lines["Score"] = (
                 f"NRMSE {_figure(score['fixed'])} (float model {_figure(score['float'])}), "
@@ -53,6 +55,10 @@ def summary(report: Report) -> dict[str, str]:
             f"{_figure(output['median_rel_error'])}, 99th percentile {_figure(output['p99_rel_error'])}"
         )
         lines[f"Bound{title}"] = f"{_bound(bound)}, by {bound['method']}"
+    if len(front := report.get("front", [])) > 1 and "point" in front[0]:
+        lines["Front"] = (
+            f"{len(front)} sizes, from {front[0]['lut4']} to {front[-1]['lut4']} LUT4; `sheffer pick` takes another"
+        )
     if trees := report.get("pure"):
         lines["Pure form"] = f"{sum(tree['nodes'] for tree in trees):,} eml node(s), in pure.txt and pure.rpn"
     if fabric := report.get("fabric"):

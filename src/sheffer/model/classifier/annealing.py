@@ -1,35 +1,25 @@
 """Annealing a forest of predicate trees at a budget of LUTs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from threading import Event
 
 import numpy as np
 
-from sheffer.cells.cost import LUTS_PER_VOTE
-from sheffer.cells.kinds import Array
-from sheffer.model.classifier import gibbs
-from sheffer.model.classifier.features import Candidate, Pairs
-from sheffer.model.classifier.gibbs import BINS, FINE, Features, Forest, Goal, Settings
-from sheffer.model.classifier.pruning import prune
+from sheffer.model.classifier.bits import WORD
+from sheffer.model.classifier.features import Candidate
+from sheffer.model.classifier.forest import BINS, Forest, Prices, recount, scores_of
+from sheffer.model.classifier.gibbs import NOISE, Settings
+from sheffer.model.classifier.lessons import Lessons
+from sheffer.model.classifier.sweeping import UNIT, Window, loss_in, sweep
+from sheffer.model.classifier.truth_tables import formulas
 
-_SPARE_PAIRS = 24  # on offer at any time, beside those in use
-_FRESH_PAIRS = 6  # replaced after each sweep
-_WIDTH = 12
-_HOT, _COLD = 1.5, 0.15  # temperatures, as multiples of the price of a LUT
-_STEEPEST = 2.0  # logits per vote
-_MARGINS = (np.arange(gibbs.LOSS_ENTRIES) - gibbs.LOSS_ENTRIES // 2) / FINE
-
-
-@dataclass(frozen=True)
-class Lessons:
-    """What the search learns from. ``targets`` has a row of probabilities for each class that is scored."""
-
-    codes: Array
-    targets: Array
-    singles: Sequence[Candidate]
-    single_values: Array
-    pairs: Pairs
+_HOT, _COLD = 0.7, 0.07  # temperatures, in LUTs
+_FEWEST_VISITS = 8  # to the trees of a class, for each sample that is drawn
+_SPARE_PAIRS = 16  # on offer at any time, beside those in use
+_SWEEPS_A_WINDOW = 6
+_LEAST_PRICE = 0.3  # in rows of the lessons, for a LUT: any lower, and the forest would fit their noise
+_OVERTIME = 100  # sweeps, for a forest that is still over its budget
 
 
 @dataclass(frozen=True)
@@ -38,109 +28,119 @@ class State:
 
     forest: Forest
     candidates: tuple[Candidate, ...]
-    slope: float
+    slope: float = 1.0
     """Logits per vote."""
-    price: float
-    luts: float
+    price: float = 0.01
+    """Mean loss per LUT."""
+    luts: float = 0.0
 
 
-def _loss_table(slope: float) -> Array:
-    """Cross-entropy."""
-    return np.array([np.logaddexp(0, slope * _MARGINS), -slope * _MARGINS], np.float32)
+@dataclass(frozen=True)
+class Effort:
+    """``rows`` are scored in each sweep, and ``sample`` of them teach each class. Both grow as the forest cools."""
+
+    rows: int
+    sample: int
+    sweep_ns: float
+    """A model of one sweep's time. Effort is never measured by the clock, so that a seed fixes the result."""
+
+    @classmethod
+    def at(cls, budget: float, lessons: Lessons) -> "Effort":
+        classes, features = lessons.scored, len(lessons.singles) + _SPARE_PAIRS
+        rows = min(int(2500 * math.sqrt(budget) * max(features / 100, 1) ** 0.4), lessons.targets.shape[1])
+        sample = min(int(600 * math.sqrt(budget / classes) * max(features / 100, 1) ** 0.2), rows // 4) + 500
+        visits = max(budget / 6, _FEWEST_VISITS * classes) + 3 * classes
+        per_row = classes * 14 + budget * 0.035 + classes * features * 0.02
+        return cls(
+            rows,
+            sample,
+            1.2 * rows * per_row + 1.7 * sample * (12 * visits + classes * (features + 30) * 0.6) + 3e4 * visits + 4e5,
+        )
 
 
 def anneal(lessons: Lessons, start: State, budget: float, sweeps: int, heat: float, seed: int, stop: Event) -> State:
-    """The forest of least loss within the budget. ``heat`` is the share of the full schedule to go back."""
-    chain = _Chain(lessons, start, budget, np.random.default_rng(seed))
-    best, least = None, np.inf
-    for sweep in range(sweeps + 200):
-        if stop.is_set() or (sweep >= sweeps and best):
+    """The best forest within the budget. ``heat`` is the share of the full schedule to go back."""
+    chain, effort = _Chain(lessons, start, budget, np.random.default_rng(seed)), Effort.at(budget, lessons)
+    best, least, final = None, np.inf, int(0.8 * sweeps)
+    for number in range(sweeps + _OVERTIME):
+        if stop.is_set() or (number >= sweeps and best):
             break
-        loss = chain.sweep(_COLD * (_HOT / _COLD) ** (heat * max(1 - sweep / (0.95 * sweeps), 0)))
-        luts = gibbs.recount(chain.features, chain.forest, LUTS_PER_VOTE)
-        if luts <= budget and loss < least and sweep >= 0.7 * sweeps:
-            forest = Forest(*(array.copy() for array in chain.forest))
-            best, least = State(forest, tuple(chain.candidates), chain.slope, chain.price, luts), loss
-        # The price of a LUT moves until the forest just fills the budget, but never so low as to fit noise.
-        excess = np.clip(np.log(max(luts, 1) / budget) + (0.1 if sweep >= sweeps else 0.005), -0.7, 0.7)
-        chain.price = max(chain.price * np.exp(0.4 * excess), 0.02)
-    return best or replace(start, forest=start.forest._replace(vote=start.forest.vote * 0), luts=0)
-
-
-def pruned(lessons: Lessons, state: State) -> State:
-    """The forest without the parts that do not improve its answers."""
-    chain = _Chain(lessons, state, max(state.luts, 1), np.random.default_rng(0))
-    prune(chain.features, chain.forest, lessons.targets)
-    return replace(state, forest=chain.forest, luts=gibbs.recount(chain.features, chain.forest, LUTS_PER_VOTE))
+        if number == final or (number < final and number % _SWEEPS_A_WINDOW == 0):
+            chain.look_at(effort.rows * (3 if number == final else 1))
+        done = min(number / (0.9 * sweeps), 1)
+        temperature = _COLD * (_HOT / _COLD) ** (heat * (1 - done))
+        chain.sweep(temperature, int(effort.sample * 3**done**2 * (2 if done == 1 else 1)))
+        luts = recount(chain.prices, chain.forest)
+        if luts <= budget and number >= final and (loss := loss_in(chain.window, chain.slope)) < least:
+            best, least = (
+                State(chain.forest.with_room(0), tuple(chain.candidates), chain.slope, chain.price, luts),
+                loss,
+            )
+        # The price of a LUT moves until the forest just fills the budget.
+        excess = np.clip(np.log(max(luts, 1) / budget) + (0.1 if number >= sweeps else 0.01), -0.5, 0.5)
+        chain.price = max(
+            chain.price * np.exp(min(0.4 + 30 / sweeps, 1.2) * excess), _LEAST_PRICE / lessons.targets.shape[1]
+        )
+    return best or State(Forest.empty(len(lessons.targets)), start.candidates, price=chain.price)
 
 
 class _Chain:
     def __init__(self, lessons: Lessons, start: State, budget: float, random: np.random.Generator) -> None:
         self.lessons, self.random = lessons, random
         self.slope, self.price = start.slope, start.price * (max(start.luts, 4) / budget) ** 1.5
-        room = max(int(budget / 4) + 4 * len(lessons.targets) - len(start.forest.vote), 0)
-        grown = [np.pad(array, [(0, room)] + [(0, 0)] * (array.ndim - 1)) for array in start.forest[:-1]]
-        self.forest = Forest._make([*grown, start.forest.bias.copy()])
-
+        self.forest = start.forest.with_room(max(int(budget / 3) - len(start.forest.vote), 0) + 8)
         singles = len(lessons.singles)
-        count = max(singles + (_SPARE_PAIRS + int(budget / 20)) * lessons.pairs.exist, len(start.candidates))
+        count = max(singles + (_SPARE_PAIRS + int(budget / 60)) * lessons.pairs.exist, len(start.candidates))
         self.candidates = [
             *start.candidates,
             *(lessons.pairs.draw(random) for _ in range(count - len(start.candidates))),
         ]
-        values = np.empty((count, len(lessons.codes)), np.uint8)
-        values[:singles] = lessons.single_values
+        self.values = np.pad(lessons.values, [(0, count - singles), (0, 0)]) if count > singles else lessons.values
         uses = np.zeros((count, BINS), np.int32)
-        self.features = Features(
-            values, np.zeros(count, int), np.zeros(count), np.zeros((count, BINS)), uses, uses[:, 0].copy()
-        )
+        self.prices = Prices(np.zeros(count, int), np.zeros(count), np.zeros((count, BINS)), uses, uses[:, 0].copy())
         for place, candidate in enumerate(self.candidates):
             self._offer(place, candidate)
-        gibbs.recount(self.features, self.forest, LUTS_PER_VOTE)
-        self.scores = np.array([gibbs.scores_of(self.features, self.forest, k) for k in range(len(lessons.targets))])
+        recount(self.prices, self.forest)
+        self.noise = -random.gumbel(size=NOISE + len(formulas().simple) + 4 * BINS).astype(np.float32)
 
     def _offer(self, place: int, candidate: Candidate) -> None:
         self.candidates[place] = candidate
         if place >= len(self.lessons.singles):
-            self.features.values[place] = candidate.values(self.lessons.codes)
-        self.features.bins[place], self.features.luts[place] = len(candidate.thresholds), candidate.luts
-        self.features.predicate_luts[place, : len(candidate.thresholds)] = candidate.predicate_luts
+            self.values[place] = self.lessons.pairs.values(candidate)
+        self.prices.bins[place], self.prices.luts[place] = len(candidate.thresholds), candidate.luts
+        self.prices.predicate_luts[place, : len(candidate.thresholds)] = candidate.predicate_luts
 
-    def sweep(self, temperature: float) -> float:
-        """Visit every tree once, refit the slope, and return the loss."""
-        settings = Settings(
-            self.price, self.price * temperature, LUTS_PER_VOTE, 3 if len(self.scores) == 1 else 2, _WIDTH
+    def look_at(self, rows: int) -> None:
+        total = self.values.shape[1]
+        count = min(rows, total) // WORD * WORD
+        start = int(self.random.integers(total - count + 1))
+        self.window = Window(
+            self.values, self.lessons.targets, start, scores_of(self.values, self.forest, start, count)
         )
-        losses = _loss_table(self.slope)
-        if len(self.scores) == 1:
-            margins = FINE * self.scores[0] - FINE // 2  # a tie goes to the other class
-            goal = Goal(margins, np.ones(len(margins), np.float32), self.lessons.targets[0], losses)
-            gibbs.sweep_class(self.features, self.forest, 0, goal, settings, self.random)
-            self.scores[0] = (margins + FINE // 2) // FINE
-            tallies = gibbs.tally(margins, goal.targets)
-        else:
-            tallies = self._sweep_classes(losses, settings)
-        slopes = [self.slope / 1.03, self.slope, min(self.slope * 1.03, _STEEPEST)]
-        loss, self.slope = min((float((_loss_table(slope) * tallies).sum()), slope) for slope in slopes)
 
-        unused = np.flatnonzero(self.features.feature_uses[len(self.lessons.singles) :] == 0)
-        for place in self.random.permutation(unused)[: _FRESH_PAIRS + len(self.scores)]:
+    def _revive(self) -> None:
+        """A class with no trees sinks to where no vote could lift it, so bring it back within one."""
+        forest, scores = self.forest, self.window.scores
+        if self.lessons.scored > 1:
+            for owner in np.flatnonzero(np.bincount(forest.owner, forest.vote, len(scores)) == 0):
+                scores[owner] = forest.bias[owner] = max(
+                    forest.bias[owner], int(np.median(scores[:, :512].max(axis=0))) - 3
+                )
+
+    def sweep(self, temperature: float, sample: int) -> None:
+        """Visit every tree, refit the slope, and offer some other pairs. The temperature is in LUTs."""
+        trees = np.count_nonzero(self.forest.vote) / self.lessons.scored
+        price = self.price * self.window.scores.shape[1] * UNIT
+        settings = Settings(price, price * temperature, math.exp(self.slope / 2), self.noise)
+        self._revive()
+        births = int(1.5 + trees / 10)
+        passes = max(int(_FEWEST_VISITS / (trees + births)), 1)
+        derivative = sweep(
+            self.window, self.prices, self.forest, formulas(), settings, sample, passes, births, self.random
+        )
+        # Many trees do better with fine votes, and few with coarse ones, whose scores take fewer bits.
+        steepest = float(np.clip(3.5 / math.sqrt(trees + 1), 0.6, 2.5))
+        self.slope = min(self.slope * 1.03 ** -np.sign(derivative), steepest)
+        unused = np.flatnonzero(self.prices.feature_uses[len(self.lessons.singles) :] == 0)
+        for place in self.random.permutation(unused)[: 2 + self.lessons.scored // 2]:
             self._offer(len(self.lessons.singles) + place, self.lessons.pairs.draw(self.random))
-        return loss
-
-    def _sweep_classes(self, losses: Array, settings: Settings) -> Array:
-        """Each class against the softmax of the rest, on a sample that thins out the rows that are easy for it."""
-        tallies = np.zeros((2, gibbs.LOSS_ENTRIES))
-        odds = np.exp(self.slope * (self.scores - self.scores.max(axis=0)), dtype=np.float64)
-        top, total = self.scores.max(axis=0), odds.sum(axis=0)
-        for owner, targets in enumerate(self.lessons.targets):
-            others = np.maximum(total - odds[owner], 1e-12)
-            rivals = np.round(FINE * (top + np.log(others) / self.slope)).astype(np.int32)
-            margins = FINE * self.scores[owner] - rivals
-            features, goal = gibbs.thinned(self.features, margins, targets, losses, self.slope, self.random)
-            gibbs.sweep_class(features, self.forest, owner, goal, settings, self.random)
-            self.scores[owner] = gibbs.scores_of(self.features, self.forest, owner)
-            odds[owner] = np.exp(self.slope * (self.scores[owner] - top))
-            total = others + odds[owner]
-            tallies += gibbs.tally(FINE * self.scores[owner] - rivals, targets)
-        return tallies

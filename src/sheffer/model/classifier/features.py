@@ -13,12 +13,13 @@ from sheffer.cells.cost import compare_luts
 from sheffer.cells.kinds import Array
 from sheffer.cells.words import Word
 from sheffer.data.columns import Column
-from sheffer.model.classifier.gibbs import BINS
-from sheffer.model.predicates import Feature
+from sheffer.model.classifier.forest import BINS
+from sheffer.model.classifier.thresholds import Feature
 
 _TAIL = 0.002  # the share of rows that a port's span may leave out at each end
 _USUAL_BITS = 7
 _MOST_BITS = 30
+_PAIR_BITS = 6  # of each column, at most
 
 
 def port_for(column: Column, values: Array, word: Word | None = None) -> Port:
@@ -51,6 +52,10 @@ def port_for(column: Column, values: Array, word: Word | None = None) -> Port:
     # Data are short decimals too. This puts a value on an edge above it, whatever the float rounding.
     offset -= 32 * math.ulp(abs(offset) + step * 2**bits)
     return Port(name=column.name, bits=bits, offset=offset, step=step, missing_code=missing_code)
+
+
+def encoded(ports: Sequence[Port], rows: Array) -> Array:
+    return np.array([port.encode(rows[:, number]) for number, port in enumerate(ports)]).T
 
 
 @dataclass(frozen=True)
@@ -102,18 +107,23 @@ def _thresholds(port: Port, codes: Array) -> Array:
 class Pairs:
     """Draws the sum or difference of two columns' top bits. Columns that move together are drawn more often."""
 
-    def __init__(self, ports: Sequence[Port], codes: Array) -> None:
-        sample = codes[:: max(len(codes) // 5000, 1)]
+    def __init__(self, ports: Sequence[Port], sample: Array, rows: int) -> None:
         self._ports = ports
         self._usable = [
             number
             for number, port in enumerate(ports)
             if port.is_linear and port.missing_code is None and port.bits > 1 and np.ptp(sample[:, number])
         ]
+        self._tops = {number: np.empty(rows, np.uint8) for number in self._usable}
         self.exist = len(self._usable) > 1
         if self.exist:
             self._correlation = np.corrcoef(sample[:, self._usable].T)
             self._odds = np.cumsum((np.abs(self._correlation) + 0.1) * (1 - np.eye(len(self._usable))))
+
+    def remember(self, rows: slice, codes: Array) -> None:
+        for number, top in self._tops.items():
+            port = self._ports[number]
+            top[rows] = codes[:, number] - port.code_range[0] << _PAIR_BITS >> port.bits
 
     def draw(self, random: np.random.Generator) -> Candidate:
         a, b = divmod(int(np.searchsorted(self._odds, random.random() * self._odds[-1], "right")), len(self._usable))
@@ -127,6 +137,16 @@ class Pairs:
         lowest = (first.code_range[0] >> drops[0]) + ends[0]
         thresholds, luts = _pair_thresholds(lowest, (1 << kept) + (1 << other) - 1, kept + 1)
         return Candidate(Feature(numbers, drops, (1, sign)), thresholds, luts, (kept + 2) // 2 * 2)
+
+    def values(self, candidate: Candidate) -> Array:
+        """``candidate.values`` of the remembered rows."""
+        feature = candidate.feature
+        first, second = (
+            (self._tops[number] if sign > 0 else self._tops[number] ^ (1 << _PAIR_BITS) - 1)
+            >> _PAIR_BITS - self._ports[number].bits + drop
+            for number, drop, sign in zip(feature.ports, feature.drops, feature.signs, strict=True)
+        )
+        return first + second
 
 
 @cache

@@ -1,11 +1,7 @@
-"""The inner loop of the classifier search: Gibbs steps on the exact integer model, in Numba.
+"""The inner loop of the classifier search: Gibbs steps on one tree of the exact integer model, in Numba.
 
-A tree is three gates over four predicates, which is one LUT4, and votes 1, 2 or 4 for its class. Each step
-redraws one predicate, or one gate with the vote and the bias, from all of its choices at once. A choice's
-energy is its loss plus its LUTs at the going price.
-
-With the other classes held still, a class's loss is a function of one margin for each row. Margins are
-integers, in `FINE` steps to a vote, so that every loss comes from a table.
+Each step redraws one predicate, one truth table, or the vote with the bias, from many choices at once. A choice's
+energy is its loss plus its LUTs at the going price. Only the rows on which a part decides its tree are looked at.
 """
 
 from typing import NamedTuple
@@ -14,421 +10,418 @@ import numpy as np
 from numba import njit
 
 from sheffer.cells.kinds import Array
+from sheffer.model.classifier.bits import WORD, add_where, kernel, look_up, lowest_bit
+from sheffer.model.classifier.forest import (
+    BINS,
+    FIRES,
+    LEAVES,
+    ROOT,
+    VOTES,
+    Forest,
+    Prices,
+    count_uses,
+    feature_luts,
+    filled,
+    lut_cost,
+    own_luts,
+    predicate_luts,
+    read_leaf,
+    read_tree,
+    tidy,
+)
+from sheffer.model.classifier.truth_tables import INPUTS, TRUE, Formulas, given, joined
 
-BINS = 128  # the values that a feature can take
-FINE = 4
-REACH = 160  # margins are clipped to this, either side of zero
-VOTES = (1, 2, 4)
-# A gate is its truth table, with bit a + 2b for inputs a and b. These ten depend on both.
-GATES = (0b1000, 0b0100, 0b0010, 0b0001, 0b1110, 0b1101, 0b1011, 0b0111, 0b0110, 0b1001)
-_AND, _XOR = 0b1000, 0b0110
-_MOST = 4  # the largest vote, and the furthest that one step moves the bias
-_OFFSETS = 3 * _MOST + 1
-_PAD = 3 * _MOST * FINE
-LOSS_ENTRIES = 2 * (REACH + _PAD) + 1
-
-
-class Features(NamedTuple):
-    """What predicates can test. Predicate (f, k) is ``values[f] >= k``, so k = 0 is always true."""
-
-    values: Array  # [feature, row], uint8
-    bins: Array  # [feature]: how many values it takes
-    luts: Array  # [feature]: paid once if any predicate tests it
-    predicate_luts: Array  # [feature, k]: paid once if any tree uses it
-    uses: Array  # [feature, k]
-    feature_uses: Array  # [feature]
-
-
-class Forest(NamedTuple):
-    """The trees. One with no vote is a free place."""
-
-    feature: Array  # [tree, 4]
-    threshold: Array  # [tree, 4]
-    gates: Array  # [tree, 3]: left, right, top
-    vote: Array  # [tree]
-    owner: Array  # [tree]: the score that it adds to
-    bias: Array  # [score]
+NOISE = 1 << 14
+_SCREEN_ROWS = 254  # so that a byte can count them
+_WIDTH = 4  # features whose every threshold is scored in one step
+_REPEAT_LUTS = 0.2  # for naming an input once more in a LUT's formula, so that rules stay short
+_DECIDES, _SPARE = FIRES + 1, FIRES + 2  # planes
+_LOWEST, _OFFSETS = -3, 9  # the changes of a score that are weighed
 
 
-class Goal(NamedTuple):
-    """A row's loss is ``weight · losses[0, m] + target · losses[1, m]``, with zero margin m in the middle."""
+class Sample(NamedTuple):
+    """The rows that one class learns from, with the other classes held still.
 
-    margins: Array  # these follow the search's changes
-    weights: Array
-    targets: Array
-    losses: Array
+    A row's loss is ``-(own · root + rest) / sqrt(1 + root²)``, where ``root`` is the square root of the class's odds.
+    """
+
+    values: Array  # [feature, row]
+    roots: Array  # these follow the search's changes
+    own: Array
+    rest: Array
+    panel: Array  # [row, word]: a bit for each of some predicates, which screen the features
+    panel_features: Array
 
 
 class Settings(NamedTuple):
     price: float  # loss per LUT
     temperature: float
-    vote_luts: float
-    births: int  # free places tried for each class
-    width: int  # features looked at in one step
+    step: float  # what one vote multiplies a root by
+    noise: Array  # Gumbel noise, so that the least energy is a draw
 
 
-@njit(cache=True, inline="always")
-def _truth(left: int, right: int, top: int) -> int:
-    table = 0
-    for pattern in range(16):
-        halves = (left >> (pattern & 3) & 1) + 2 * (right >> (pattern >> 2) & 1)
-        table |= (top >> halves & 1) << pattern
-    return table
-
-
-@njit(cache=True, inline="always")
-def inverted(gate: int, which: int) -> int:
-    """The gate with its first or second input inverted."""
-    return (gate >> 2 | gate << 2) & 15 if which else (gate >> 1 & 5) | (gate & 5) << 1
-
-
-@njit(cache=True, nogil=True)
-def _draw(energies: Array, temperature: float, random: np.random.Generator) -> int:
-    best = energies.min()
-    chosen, total = 0, 0.0
-    for choice in range(len(energies)):
-        if energies[choice] <= best + 10 * temperature:
-            weight = np.exp((best - energies[choice]) / temperature)
-            total += weight
-            if random.random() * total <= weight:
-                chosen = choice
-    return chosen
-
-
-@njit(cache=True, nogil=True)
-def _count_use(features: Features, feature: int, threshold: int, change: int) -> float:
-    """Change a predicate's count of uses, and return the LUTs that this adds."""
-    if threshold == 0:
-        return 0.0
-    luts = 0.0
-    features.uses[feature, threshold] += change
-    features.feature_uses[feature] += change
-    if features.uses[feature, threshold] == max(change, 0):
-        luts += change * features.predicate_luts[feature, threshold]
-    if features.feature_uses[feature] == max(change, 0):
-        luts += change * features.luts[feature]
-    return luts
-
-
-@njit(cache=True, inline="always")
-def _tree_luts(predicates: int, vote_luts: float) -> float:
-    return (vote_luts if predicates else 0.0) + (1.0 if predicates > 1 else 0.0)
-
-
-@njit(cache=True, nogil=True)
-def _set_pattern_bit(pattern: Array, values: Array, threshold: int, slot: int) -> None:
-    bit, least = np.uint8(1 << slot), np.uint8(threshold)
-    for row in range(len(pattern)):
-        pattern[row] = (pattern[row] | bit) if values[row] >= least else (pattern[row] & ~bit)
-
-
-@njit(cache=True, nogil=True)
-def read_pattern(features: Features, forest: Forest, tree: int, pattern: Array) -> None:
-    for slot in range(4):
-        _set_pattern_bit(pattern, features.values[forest.feature[tree, slot]], forest.threshold[tree, slot], slot)
-    pattern &= np.uint8(15)
-
-
-@njit(cache=True, nogil=True)
-def add_votes(totals: Array, pattern: Array, gates: Array, vote: int, bias: int) -> None:
-    truth, on, off = np.int32(_truth(gates[0], gates[1], gates[2])), np.int32(vote + bias), np.int32(bias)
-    for row in range(len(totals)):
-        totals[row] += on if truth >> np.int32(pattern[row]) & np.int32(1) else off
-
-
-@njit(cache=True, nogil=True)
-def scores_of(features: Features, forest: Forest, owner: int) -> Array:
-    """One class's score on every row."""
-    scores = np.full(features.values.shape[1], forest.bias[owner], np.int32)
-    pattern = np.zeros(features.values.shape[1], np.uint8)
-    for tree in np.flatnonzero((forest.vote > 0) & (forest.owner == owner)):
-        read_pattern(features, forest, tree, pattern)
-        add_votes(scores, pattern, forest.gates[tree], forest.vote[tree], 0)
-    return scores
-
-
-@njit(cache=True, nogil=True)
-def recount(features: Features, forest: Forest, vote_luts: float) -> float:
-    """Count the uses of every predicate afresh, and return the forest's LUTs."""
-    features.uses[:] = 0
-    features.feature_uses[:] = 0
-    luts = 0.0
-    for tree in np.flatnonzero(forest.vote):
-        luts += _tree_luts(np.count_nonzero(forest.threshold[tree]), vote_luts)
-        for slot in range(4):
-            luts += _count_use(features, forest.feature[tree, slot], forest.threshold[tree, slot], 1)
-    return luts
-
-
-@njit(cache=True, nogil=True)
-def _histograms(values: Array, chosen: Array, rows: Array, gains: Array, totals: Array) -> None:
-    """Four features in each pass, which share the loads of the row and its gain."""
-    totals[:] = 0
-    for first in range(0, len(chosen), 4):
-        a, b, c, d = (
-            values[chosen[first]],
-            values[chosen[first + 1]],
-            values[chosen[first + 2]],
-            values[chosen[first + 3]],
-        )
-        in_a, in_b, in_c, in_d = totals[first], totals[first + 1], totals[first + 2], totals[first + 3]
-        for place in range(len(rows)):
-            row, gain = rows[place], gains[place]
-            in_a[a[row]] += gain
-            in_b[b[row]] += gain
-            in_c[c[row]] += gain
-            in_d[d[row]] += gain
-
-
-class _Scratch(NamedTuple):
-    pattern: Array
-    changes: Array
+class Scratch(NamedTuple):
+    planes: Array
+    changes: Array  # [row]: of the loss, if the tree fires
     rows: Array
     gains: Array
+    marks: Array  # a byte for each row
+    picks: Array
+    counts: Array
+    chosen: Array
     totals: Array
-    energies: Array
-    tally: Array
+    sums: Array
 
 
-@njit(cache=True, nogil=True)
+@kernel
+def scratch_for(sample: Sample) -> Scratch:
+    rows = len(sample.roots)
+    return Scratch(
+        np.zeros((_SPARE + 1, rows // WORD), np.int64),
+        np.empty(rows, np.int32),
+        np.empty(rows, np.uint32),
+        np.empty(rows, np.int32),
+        np.empty(rows, np.uint8),
+        np.empty(_SCREEN_ROWS + 2, np.uint32),
+        np.empty(len(sample.panel_features), np.uint8),
+        np.empty(_WIDTH, np.int64),
+        np.empty((_WIDTH, BINS), np.int64),
+        np.empty((3, 256), np.float32),
+    )
+
+
+@njit(inline="always")
+def _below(random: np.random.Generator, count: int) -> int:
+    return int(random.random() * count)
+
+
+@njit(inline="always")
+def loss_of(root: float, own: float, rest: float) -> float:
+    """Less the loss at odds of zero, which keeps the digits of the many rows that are near there."""
+    return rest - (own * root + rest) / np.sqrt(np.float32(1) + root * root)
+
+
+@kernel
+def _list_decided(tables: Array, plane: int, scratch: Scratch) -> int:
+    """List the rows on which a plane decides the tree, each with the change of loss if that plane is true."""
+    planes, changes, rows, gains = scratch.planes, scratch.changes, scratch.rows, scratch.gains
+    branch = plane >> 2 if plane < LEAVES else plane - LEAVES
+    look_up(planes, LEAVES, given(tables[ROOT], branch, 0) ^ given(tables[ROOT], branch, 1), _DECIDES)
+    table = given(tables[branch], plane & 3, 0) ^ given(tables[branch], plane & 3, 1) if plane < LEAVES else TRUE
+    look_up(planes, 4 * branch, table, _SPARE)
+    count = np.uint64(0)
+    for word in range(planes.shape[1]):
+        left, against = planes[_DECIDES, word] & planes[_SPARE, word], planes[FIRES, word] ^ planes[plane, word]
+        while left:
+            bit = lowest_bit(left)
+            row, flip = np.uint32(WORD * word + bit), -(against >> bit & 1)
+            rows[count], gains[count] = row, (changes[row] ^ flip) - flip
+            count, left = count + np.uint64(1), left & (left - 1)
+    return int(count)
+
+
+@kernel
+def _screen(sample: Sample, prices: Prices, count: int, price: float, scratch: Scratch, chance: float) -> None:
+    """Choose the features that do best on a few of the listed rows, which are drawn by their gains."""
+    gains, picks, counts, panel = scratch.gains, scratch.picks, scratch.counts, sample.panel
+    total = 1
+    for place in range(count):
+        total += abs(gains[place])
+    step = total // _SCREEN_ROWS + 1
+    scale, reached = (1 << 40) // step, int(chance * step)
+    for place in range(count):
+        picks[np.uint64(reached * scale >> 40)] = place
+        reached += min(abs(gains[place]), step)
+    picked = reached * scale >> 40
+    counts.fill(0)
+    for pick in range(picked):
+        row, flip = scratch.rows[picks[pick]], -np.int64(gains[picks[pick]] < 0)
+        for word in range(panel.shape[1]):
+            add_where(counts, WORD * word, 1, panel[row, word] ^ flip)
+    part = len(counts) // (_WIDTH - 1)
+    for group in range(_WIDTH - 1):
+        best, scratch.chosen[group + 1] = -np.inf, sample.panel_features[group * part]
+        for place in range(group * part, group * part + part):
+            merit = abs(2 * np.int64(counts[place]) - picked)
+            if merit > best:
+                feature = sample.panel_features[place]
+                net = merit - price / step * feature_luts(prices, feature)
+                if net > best and feature != scratch.chosen[0]:
+                    best, scratch.chosen[group + 1] = net, feature
+
+
+@kernel
+def _histograms(values: Array, count: int, scratch: Scratch) -> None:
+    chosen, totals, rows, gains = scratch.chosen, scratch.totals, scratch.rows, scratch.gains
+    totals.fill(0)
+    a, b, c, d = values[chosen[0]], values[chosen[1]], values[chosen[2]], values[chosen[3]]
+    for place in range(count):
+        row, gain = rows[place], gains[place]
+        totals[0, a[row]] += gain
+        totals[1, b[row]] += gain
+        totals[2, c[row]] += gain
+        totals[3, d[row]] += gain
+
+
+@kernel
+def _refresh(tables: Array, lut: int, planes: Array) -> None:
+    if lut != ROOT:
+        look_up(planes, 4 * lut, tables[lut], LEAVES + lut)
+    look_up(planes, LEAVES, tables[ROOT], FIRES)
+
+
+@kernel
+def _offer_slot(table: int, inputs: int, slot: int, random: np.random.Generator) -> int:
+    """The table with a gate for one more input, at its output or at another input. If that is true, nothing changes."""
+    other, kind = _below(random, 8), random.random()
+    if inputs == 0 or kind < 0.04:
+        return joined(TRUE ^ table, table, slot)
+    if other < 4 and inputs >> other & 1:
+        return joined(given(table, other, int(kind < 0.52)), table, slot)
+    return joined(TRUE if kind < 0.52 else 0, table, slot)
+
+
+@kernel
 def _draw_predicate(
-    features: Features,
+    sample: Sample,
+    prices: Prices,
     forest: Forest,
     tree: int,
-    slot: int,
+    leaf: int,
     settings: Settings,
-    scratch: _Scratch,
+    scratch: Scratch,
     random: np.random.Generator,
 ) -> None:
-    """``scratch.changes`` holds each row's change of loss if the tree fires."""
-    gates, pattern = forest.gates[tree], scratch.pattern
-    truth = _truth(gates[0], gates[1], gates[2])
-    effect = np.empty(16, np.float32)
-    for code in range(16):
-        effect[code] = (truth >> (code | 1 << slot) & 1) - (truth >> (code & ~(1 << slot)) & 1)
-    count = 0
-    for row in range(len(pattern)):
-        gain = effect[pattern[row]] * scratch.changes[row]
-        scratch.rows[np.uint32(count)], scratch.gains[np.uint32(count)] = row, gain
-        count += abs(gain) > 2e-3
+    tables, leaves, branch, slot = forest.tables[tree], forest.threshold[tree], leaf >> 2, leaf & 3
+    feature, threshold = forest.feature[tree, leaf], leaves[leaf]
+    count_uses(prices, forest, tree, leaf, leaf + 1, -1)
+    leaves[leaf] = 0
+    beside = filled(leaves, branch)
+    lut, place = (branch, slot) if beside else (ROOT, branch)
+    others = filled(leaves, lut)
+    joining = lut_cost(others | 1 << place) - lut_cost(others)
+    if not threshold:
+        tables[branch] = INPUTS[slot] if not beside else tables[branch]
+        tables[lut] = _offer_slot(tables[lut], others, place, random)
+        scratch.planes[leaf].fill(-1)
+        _refresh(tables, branch, scratch.planes)
+    count = _list_decided(tables, leaf, scratch)
+    scratch.chosen[0] = feature if threshold else _below(random, len(prices.bins))
+    _screen(sample, prices, count, settings.price, scratch, random.random())
+    _histograms(sample.values, count, scratch)
 
-    old_feature, old_threshold = forest.feature[tree, slot], forest.threshold[tree, slot]
-    _count_use(features, old_feature, old_threshold, -1)
-    forest.threshold[tree, slot] = 0
-    others = np.count_nonzero(forest.threshold[tree])
-    joining = _tree_luts(others + 1, settings.vote_luts) - _tree_luts(others, settings.vote_luts)
-    chosen = _choose_features(features, old_feature, settings.width, random)
-    _histograms(features.values, chosen, scratch.rows[:count], scratch.gains[:count], scratch.totals)
-
-    # Choice (place, k, inverted), where k = 0 makes the predicate a constant.
-    energies = scratch.energies
-    energies[:] = np.inf
     everything = scratch.totals[0].sum()
-    energies[0], energies[1] = everything, 0.0
-    for place, feature in enumerate(chosen):
-        shared = joining + (features.luts[feature] if features.feature_uses[feature] == 0 else 0.0)
-        above = 0.0
-        for k in range(features.bins[feature] - 1, 0, -1):
-            above += scratch.totals[place, k]
-            luts = shared + (features.predicate_luts[feature, k] if features.uses[feature, k] == 0 else 0.0)
-            energies[2 * (place * BINS + k)] = above + settings.price * luts
-            energies[2 * (place * BINS + k) + 1] = everything - above + settings.price * luts
-    choice = _draw(energies, settings.temperature, random)
+    noise, heat = settings.noise[_below(random, NOISE) :], settings.temperature
+    # A threshold of 0 is always true, and empties the leaf.
+    least, new_feature, new_threshold, invert = everything + heat * noise[0], 0, 0, False
+    if heat * noise[1] < least:
+        least, invert = heat * noise[1], True
+    for rank in range(_WIDTH):
+        tried, above = scratch.chosen[rank], 0
+        shared = joining + feature_luts(prices, tried)
+        for k in range(prices.bins[tried] - 1, 0, -1):
+            above += scratch.totals[rank, k]
+            luts = shared + predicate_luts(prices, tried, k)
+            energy = min(above, everything - above) + settings.price * luts + heat * noise[rank * BINS + k + 1]
+            if energy < least:
+                least, new_feature, new_threshold, invert = energy, tried, k, everything - above < above
 
-    feature, threshold = chosen[choice // 2 // BINS], choice // 2 % BINS
-    forest.feature[tree, slot], forest.threshold[tree, slot] = feature, threshold
-    _count_use(features, feature, threshold, 1)
-    if choice % 2:
-        gates[slot // 2] = inverted(gates[slot // 2], slot % 2)
-    if (feature, threshold) != (old_feature, old_threshold):
-        _set_pattern_bit(pattern, features.values[feature], threshold, slot)
-
-
-@njit(cache=True, nogil=True)
-def _choose_features(features: Features, present: int, width: int, random: np.random.Generator) -> Array:
-    """The present feature and others at random, which lean to those that are in use."""
-    keys = random.random(len(features.bins))
-    for feature in range(len(keys)):
-        keys[feature] *= 0.5 if features.feature_uses[feature] else 1.0
-    keys[present] = -1.0
-    order = np.argsort(keys) if len(keys) < 8 * width else np.argpartition(keys, width)
-    return order[np.arange(width) % len(order)]
+    forest.feature[tree, leaf], leaves[leaf] = new_feature, new_threshold
+    count_uses(prices, forest, tree, leaf, leaf + 1, 1)
+    if invert:
+        tables[branch] = joined(given(tables[branch], slot, 1), given(tables[branch], slot, 0), slot)
+    if not new_threshold:
+        tables[branch] = given(tables[branch], slot, 1)
+        tidy(prices, forest, tree)
+    elif (new_feature, new_threshold, invert) == (feature, threshold, False):
+        return
+    read_leaf(sample.values, 0, new_feature, new_threshold, scratch.planes[leaf])
+    _refresh(tables, branch, scratch.planes)
 
 
-@njit(cache=True, nogil=True)
-def _draw_gates(
-    features: Features,
+@kernel
+def _draw_table(
+    prices: Prices,
     forest: Forest,
     tree: int,
-    goal: Goal,
+    lut: int,
+    known: Formulas,
     settings: Settings,
-    scratch: _Scratch,
+    scratch: Scratch,
+    random: np.random.Generator,
+) -> None:
+    """From the simple tables, those that differ from the present one in one entry, and the best of all."""
+    tables, planes, marks, totals, sums = (
+        forest.tables[tree],
+        scratch.planes,
+        scratch.marks,
+        scratch.totals,
+        scratch.sums,
+    )
+    inputs = filled(forest.threshold[tree], lut)
+    marks.fill(0)
+    for slot in range(4):
+        if inputs >> slot & 1:
+            for word in range(planes.shape[1]):
+                add_where(marks, WORD * word, 1 << slot, planes[4 * lut + slot, word])
+    totals.fill(0)
+    if lut == ROOT:
+        for row in range(len(marks)):
+            totals[row & 3, marks[row]] += scratch.changes[row]
+    else:
+        for place in range(_list_decided(tables, LEAVES + lut, scratch)):
+            totals[place & 3, marks[scratch.rows[place]]] += scratch.gains[place]
+    best = 0
+    sums[0, 0] = sums[1, 0] = 0
+    for pattern in range(16):
+        gain = totals[0, pattern] + totals[1, pattern] + totals[2, pattern] + totals[3, pattern]
+        best |= (int(gain < 0) if gain else tables[lut] >> pattern & 1) << pattern
+        for part in range(1 << (pattern & 7)):
+            sums[pattern >> 3, part | 1 << (pattern & 7)] = sums[pattern >> 3, part] + gain
+    for reads in range(16):
+        sums[2, reads] = 1e30 if reads & ~inputs else settings.price * lut_cost(reads)
+    for slot in range(4):
+        first, size = (4 * slot, 4) if lut == ROOT else (4 * lut + slot, 1)
+        luts = count_uses(prices, forest, tree, first, first + size, -1)
+        count_uses(prices, forest, tree, first, first + size, 1)
+        luts += lut_cost(filled(forest.threshold[tree], slot)) if lut == ROOT else 0.0
+        for reads in range(16):
+            sums[2, reads] += settings.price * luts * (reads >> slot & 1)
+
+    noise, least, chosen = settings.noise[_below(random, NOISE) :], 1e38, tables[lut]
+    for choice in range(len(known.simple) + 18):
+        if choice < len(known.simple):
+            table, repeats = int(known.simple[choice]) & TRUE, 0
+        else:
+            near = choice - len(known.simple)
+            table = best if near == 17 else (tables[lut] ^ 1 << near) & TRUE
+            for slot in range(4):
+                table = table if inputs >> slot & 1 else given(table, slot, 0)
+            repeats = known.length[table]
+            for slot in range(4):
+                repeats -= known.reads[table] >> slot & 1
+        energy = sums[0, table & 255] + sums[1, table >> 8] + sums[2, known.reads[table]]
+        energy += settings.price * _REPEAT_LUTS * repeats + settings.temperature * noise[choice]
+        if energy < least:
+            least, chosen = energy, table
+    if chosen != tables[lut]:
+        tables[lut] = chosen
+        tidy(prices, forest, tree)
+        _refresh(tables, lut, planes)
+
+
+@kernel
+def _mark_fired(scratch: Scratch) -> None:
+    scratch.marks.fill(0)
+    for word in range(scratch.planes.shape[1]):
+        add_where(scratch.marks, WORD * word, 1, scratch.planes[FIRES, word])
+
+
+@kernel
+def _move(roots: Array, marks: Array, step: float, shift: int, vote: int) -> None:
+    off, on = np.float32(step**shift), np.float32(step ** (shift + vote))
+    for row in range(len(roots)):
+        roots[row] = min(roots[row] * (on if marks[row] else off), np.float32(1e9))  # so that its square is finite
+
+
+@kernel
+def _draw_vote(
+    sample: Sample,
+    prices: Prices,
+    forest: Forest,
+    tree: int,
+    settings: Settings,
+    scratch: Scratch,
     random: np.random.Generator,
 ) -> int:
-    """Redraw each gate with the vote, or free the tree. Returns the change of the bias."""
-    margins, weights, targets, losses = goal
-    tally = scratch.tally  # [pattern, margin, (weights, targets)]
-    tally[:] = 0
-    for row in range(len(margins)):
-        column = np.uint32(min(max(margins[row], -REACH), REACH) + REACH)
-        tally[scratch.pattern[row], column, 0] += weights[row]
-        tally[scratch.pattern[row], column, 1] += targets[row]
-    by_pattern = np.zeros((16, _OFFSETS))
-    for code in range(16):
-        for margin in range(2 * REACH + 1):
-            if tally[code, margin, 0]:
-                for offset in range(_OFFSETS):
-                    place = margin + _PAD + (offset - _MOST) * FINE
-                    by_pattern[code, offset] += (
-                        tally[code, margin, 0] * losses[0, place] + tally[code, margin, 1] * losses[1, place]
-                    )
-    everything = by_pattern.sum(axis=0)
-
-    gates, shifts = forest.gates[tree], 2 * _MOST + 1
-    energies = np.empty((len(GATES), len(VOTES), shifts))
-    fired = np.empty(_OFFSETS)
-    shift, energy = 0, 0.0
-    for which in range(3):
-        for option in range(len(GATES)):
-            gates[which] = GATES[option]
-            truth = _truth(gates[0], gates[1], gates[2])
-            fired[:] = 0
-            for code in range(16):
-                if truth >> code & 1:
-                    fired += by_pattern[code]
-            for size in range(len(VOTES)):
-                for at in range(shifts):
-                    energies[option, size, at] = everything[at] - fired[at] + fired[at + VOTES[size]]
-        choice = _draw(energies.ravel(), settings.temperature, random)
-        gates[which], forest.vote[tree] = (
-            GATES[choice // shifts // len(VOTES)],
-            VOTES[choice // shifts % len(VOTES)],
-        )
-        shift, energy = choice % shifts - _MOST, energies.ravel()[choice]
-
-    luts = _tree_luts(np.count_nonzero(forest.threshold[tree]), settings.vote_luts)
-    for slot in range(4):
-        luts -= _count_use(features, forest.feature[tree, slot], forest.threshold[tree, slot], -1)
-    if everything.min() <= energy + settings.price * luts + 1e-6:
-        forest.vote[tree] = 0
-        return everything.argmin() - _MOST
-    for slot in range(4):
-        _count_use(features, forest.feature[tree, slot], forest.threshold[tree, slot], 1)
+    """Redraw the vote, or free the tree. Returns the change of the bias."""
+    roots, own, rest, marks, sums = sample.roots, sample.own, sample.rest, scratch.marks, scratch.sums
+    for offset in range(_OFFSETS):
+        factor, on, off = np.float32(settings.step ** (offset + _LOWEST)), np.float32(0), np.float32(0)
+        for row in range(len(roots)):
+            root = roots[row]
+            change = loss_of(root * factor, own[row], rest[row]) + (own[row] - rest[row]) * np.float32(root > 1)
+            on += change if marks[row] else np.float32(0)
+            off += np.float32(0) if marks[row] else change
+        sums[0, offset], sums[1, offset] = off, on
+    luts = own_luts(forest.threshold[tree]) + count_uses(prices, forest, tree, 0, LEAVES, -1)
+    noise, least, shift = settings.noise[_below(random, NOISE) :], 1e38, 0
+    useful = filled(forest.threshold[tree], ROOT) != 0
+    for offset in range(_OFFSETS):
+        for size in range(len(VOTES) + 1):
+            vote = VOTES[size - 1] if size else 0
+            if offset + vote < _OFFSETS and (useful or not vote):
+                energy = sums[0, offset] + sums[1, offset + vote] + (settings.price * luts if vote else 0.0)
+                energy += settings.temperature * noise[4 * offset + size]
+                if energy < least:
+                    least, shift, forest.vote[tree] = energy, offset + _LOWEST, vote
+    if forest.vote[tree]:
+        count_uses(prices, forest, tree, 0, LEAVES, 1)
     return shift
 
 
-@njit(cache=True, nogil=True)
-def _conceive(features: Features, forest: Forest, tree: int, random: np.random.Generator) -> int:
-    """Start a tree in a free place, and return how far to lower the bias to make room for its vote."""
-    gates, kind = forest.gates[tree], int(random.random() * 3)
-    forest.threshold[tree] = 0
-    if kind < 2:
-        # A constant, true or false, that each predicate can change.
-        forest.vote[tree] = VOTES[int(random.random() * 2)]
-        gates[0], gates[1], gates[2] = _AND, _AND, 15 - _AND if kind else _AND
-        return 0 if kind else forest.vote[tree]
+@kernel
+def _conceive(values: Array, prices: Prices, forest: Forest, tree: int, random: np.random.Generator) -> int:
+    """Start a tree in a free place, and return how far to move the bias to make room for its vote."""
+    tables, kind = forest.tables[tree], random.random()
+    forest.threshold[tree].fill(0)
+    tables.fill(0)
+    forest.vote[tree] = VOTES[_below(random, len(VOTES))]
+    if kind < 0.8:
+        tables[ROOT] = TRUE if kind < 0.4 else 0
+        return -forest.vote[tree] if kind < 0.4 else 0
     # No part of a parity shows by itself, so guess all of its predicates but one.
-    gates[:], forest.vote[tree] = _XOR, 2
-    for slot in range(1, 2 + int(random.random() * 3)):
-        feature = int(random.random() ** 2 * len(features.bins))  # leans to the plain columns, which come first
-        threshold = max(features.values[feature, int(random.random() * features.values.shape[1])], 1)
-        forest.feature[tree, slot], forest.threshold[tree, slot] = feature, threshold
-        _count_use(features, feature, threshold, 1)
-    return 1
+    forest.vote[tree] = 2
+    for branch in range(1, 2 + _below(random, 3)):
+        feature = int(random.random() ** 2 * len(values))  # leans to the plain columns, which come first
+        forest.feature[tree, 4 * branch] = feature
+        forest.threshold[tree, 4 * branch] = max(values[feature, _below(random, values.shape[1])], 1)
+        tables[branch], tables[ROOT] = INPUTS[0], tables[ROOT] ^ INPUTS[branch]
+    forest.feature[tree, 0], forest.threshold[tree, 0] = 0, 1
+    tables[0], tables[ROOT] = INPUTS[0], tables[ROOT] ^ INPUTS[0]
+    count_uses(prices, forest, tree, 0, LEAVES, 1)
+    return -1
 
 
-@njit(cache=True, nogil=True)
-def _visit(
-    features: Features,
+@kernel
+def visit(
+    sample: Sample,
+    prices: Prices,
     forest: Forest,
     tree: int,
-    goal: Goal,
+    known: Formulas,
     settings: Settings,
-    scratch: _Scratch,
+    scratch: Scratch,
     random: np.random.Generator,
 ) -> None:
-    margins, weights, targets, losses = goal
-    gates, owner = forest.gates[tree], forest.owner[tree]
+    """Redraw each part of a tree once, or try a new one in a free place."""
+    roots, own, rest, leaves = sample.roots, sample.own, sample.rest, forest.threshold[tree]
     newborn = forest.vote[tree] == 0
-    lowered = _conceive(features, forest, tree, random) if newborn else 0
-    forest.bias[owner] -= lowered
-    read_pattern(features, forest, tree, scratch.pattern)
-    add_votes(margins, scratch.pattern, gates, 0 if newborn else -FINE * forest.vote[tree], -FINE * lowered)
+    shift = _conceive(sample.values, prices, forest, tree, random) if newborn else 0
+    read_tree(sample.values, 0, forest, tree, scratch.planes)
+    _mark_fired(scratch)
+    _move(roots, scratch.marks, settings.step, shift, 0 if newborn else -forest.vote[tree])
+    factor, changes = np.float32(settings.step ** forest.vote[tree]), scratch.changes
+    for row in range(len(roots)):
+        changes[row] = loss_of(roots[row] * factor, own[row], rest[row]) - loss_of(roots[row], own[row], rest[row])
 
-    step = FINE * forest.vote[tree]
-    rises = losses[:, step:] - losses[:, :-step]
-    for row in range(len(margins)):
-        place = np.uint32(min(max(margins[row], -REACH), REACH) + REACH + _PAD)
-        scratch.changes[row] = weights[row] * rises[0, place] + targets[row] * rises[1, place]
     # A newborn's predicates come cheap, because the first seldom pays for a vote without the others.
     offer = Settings(settings.price / 3, *settings[1:]) if newborn else settings
-    for slot in range(4):
-        _draw_predicate(features, forest, tree, slot, offer, scratch, random)
-    shift = _draw_gates(features, forest, tree, goal, settings, scratch, random)
-    forest.bias[owner] += shift
-    add_votes(margins, scratch.pattern, gates, FINE * forest.vote[tree], FINE * shift)
-
-
-@njit(cache=True, nogil=True)
-def sweep_class(
-    features: Features,
-    forest: Forest,
-    owner: int,
-    goal: Goal,
-    settings: Settings,
-    random: np.random.Generator,
-) -> None:
-    """Visit each tree of one class, and some free places."""
-    rows = len(goal.margins)
-    scratch = _Scratch(
-        np.zeros(rows, np.uint8),
-        np.empty(rows, np.float32),
-        np.empty(rows + 1, np.uint32),
-        np.empty(rows + 1, np.float32),
-        np.empty((settings.width, BINS), np.float32),
-        np.empty(2 * settings.width * BINS, np.float32),
-        np.empty((16, 2 * REACH + 1, 2), np.float32),
-    )
-    for tree in np.flatnonzero((forest.vote > 0) & (forest.owner == owner)):
-        _visit(features, forest, tree, goal, settings, scratch, random)
-    for tree in np.flatnonzero(forest.vote == 0)[: settings.births]:
-        forest.owner[tree] = owner
-        _visit(features, forest, tree, goal, settings, scratch, random)
-
-
-@njit(cache=True, nogil=True)
-def tally(margins: Array, targets: Array) -> Array:
-    """What to multiply a table of losses by, to get the loss of those rows."""
-    tallies = np.zeros((2, LOSS_ENTRIES))
-    for row in range(len(margins)):
-        place = min(max(margins[row], -REACH), REACH) + REACH + _PAD
-        tallies[0, place] += 1
-        tallies[1, place] += targets[row]
-    return tallies
-
-
-@njit(cache=True, nogil=True)
-def thinned(
-    features: Features,
-    margins: Array,
-    targets: Array,
-    losses: Array,
-    slope: float,
-    random: np.random.Generator,
-) -> tuple[Features, Goal]:
-    """A weighted sample of the rows. It keeps all that are of the class or near it, and few that are far."""
-    nearness = np.minimum(np.exp(slope / FINE * np.arange(-REACH, 1) + 4.0), 1.0)
-    rows, weights = np.empty(len(margins), np.uint32), np.empty(len(margins), np.float32)
-    count, credit = 0, random.random()
-    for row in range(len(margins)):
-        chance = min(nearness[min(max(margins[row], -REACH), 0) + REACH] + 20 * targets[row] + 0.06, 1.0)
-        credit += chance
-        if credit >= 1:
-            rows[count], weights[count] = row, 1 / chance
-            count, credit = count + 1, credit - 1
-    rows, weights = rows[:count], weights[:count]
-    values = np.empty((len(features.values), count), np.uint8)
-    for feature in range(len(values)):
-        for place in range(count):
-            values[feature, place] = features.values[feature, rows[place]]
-    return Features(values, *features[1:]), Goal(margins[rows], weights, targets[rows] * weights, losses)
+    for _ in range(1 + newborn):
+        for branch in range(ROOT):
+            inputs, offered = filled(leaves, branch), False
+            grows = inputs == 0 or lut_cost(inputs) > 0 or random.random() < 0.3
+            for slot in range(4):
+                if leaves[4 * branch + slot] or (grows and not offered and not inputs >> slot & 1):
+                    offered |= leaves[4 * branch + slot] == 0
+                    _draw_predicate(sample, prices, forest, tree, 4 * branch + slot, offer, scratch, random)
+            if lut_cost(filled(leaves, branch)) and random.random() < 0.5:
+                _draw_table(prices, forest, tree, branch, known, settings, scratch, random)
+        offer = settings
+    _draw_table(prices, forest, tree, ROOT, known, settings, scratch, random)
+    _mark_fired(scratch)
+    moved = 0
+    if newborn or random.random() < 0.4 or not filled(leaves, ROOT):
+        moved = _draw_vote(sample, prices, forest, tree, settings, scratch, random)
+    forest.bias[forest.owner[tree]] += shift + moved
+    _move(roots, scratch.marks, settings.step, moved, forest.vote[tree])

@@ -1,35 +1,60 @@
 """The classifier as a torch module, and the Design that is the same function."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from sheffer.cells import Builder, Design, IntegerBuilder, Port
-from sheffer.cells.kinds import Argmax
+from sheffer.cells.intervals import width
+from sheffer.cells.kinds import Argmax, Gate
 from sheffer.cells.rewrites import narrow_inputs
-from sheffer.model.classifier.gibbs import VOTES
-from sheffer.model.predicates import OPS, Feature, PredicateLayer, Thresholds, straight_through
+from sheffer.model.classifier.forest import VOTES
+from sheffer.model.classifier.thresholds import Feature, Thresholds
+from sheffer.model.predicates import OPS, PredicateNeuron, straight_through
 
 _PRESENT = -1e308  # every value passes this threshold, and a missing one does not
 
 
-class PredicateNetwork(nn.Module):
-    """Thresholds, two layers of gates that join each four of them into a tree, and votes for classes.
+@dataclass(frozen=True)
+class Calibration:
+    """A class's logit is ``slope · score + offset``."""
 
-    It takes real values, with a column for each of ``inputs``, and gives each class's score. In eval mode
+    slope: float
+    offsets: tuple[float, ...]
+
+
+class PredicateNetwork(nn.Module):
+    """Thresholds, gates on those and on each other, and votes for classes.
+
+    It takes real values, with a column for each of ``inputs``, and gives each class's score, so that
     ``scores.argmax(-1)`` is the circuit's output, bit for bit. Of two classes, the first always scores 0.
+
+    Truths are numbered with the thresholds first and then the gates. Each of ``votes`` is a truth, a class and a vote.
     """
 
-    owner: Tensor
-
-    def __init__(self, inputs: Sequence[Port], output: Port, thresholds: Thresholds, owner: Sequence[int]) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Port],
+        output: Port,
+        thresholds: Thresholds,
+        gates: Sequence[Gate],
+        votes: Sequence[tuple[int, int, int]],
+        biases: Sequence[int],
+    ) -> None:
         super().__init__()
         self.inputs, self.output, self.thresholds = tuple(inputs), output, thresholds
-        self.halves, self.trees = PredicateLayer(2 * len(owner)), PredicateLayer(len(owner))
-        self.vote = nn.Parameter(torch.zeros(len(owner)))
-        self.bias = nn.Parameter(torch.zeros(len(output.labels or ())))
-        self.register_buffer("owner", torch.tensor(owner, dtype=torch.int64))
+        depths, levels = [0] * len(thresholds.features), defaultdict[int, list[int]](list)
+        for number, gate in enumerate(gates):
+            depths.append(1 + max(depths[source] for source in gate.sources))
+            levels[depths[-1]].append(number)
+        place = torch.tensor(depths, dtype=torch.int64).argsort(stable=True).argsort()
+        self.layers = nn.ModuleList(_Gates([gates[n] for n in levels[depth]], place) for depth in sorted(levels))
+        truths, owners, sizes = torch.tensor(votes, dtype=torch.int64).reshape(-1, 3).T
+        self.voters, self.owner = nn.Buffer(place[truths]), nn.Buffer(owners.clone())
+        self.vote, self.bias = nn.Parameter(sizes.float()), nn.Parameter(torch.tensor(biases).float())
 
     def votes(self) -> Tensor:
         """Each vote, snapped to a single bit of either sign, or to none."""
@@ -40,20 +65,22 @@ class PredicateNetwork(nn.Module):
         bias = straight_through(torch.floor(self.bias + 0.5), self.bias)
         return bias - bias[0] if len(bias) == 2 else bias
 
-    def scores(self, codes: Tensor) -> Tensor:
-        fired = self.trees(self.halves(self.thresholds(codes)))
-        totals = fired.new_zeros((*fired.shape[:-1], len(self.bias)))
-        return totals.index_add(-1, self.owner, fired * self.votes()) + self.biases()
-
     def forward(self, values: Tensor) -> Tensor:
         columns = values.detach().cpu().double().unbind(-1)
         codes = [
             torch.as_tensor(port.encode(column.numpy())) for port, column in zip(self.inputs, columns, strict=True)
         ]
-        return self.scores(torch.stack(codes, -1).to(values.device))
+        truths = self.thresholds(torch.stack(codes, -1).to(values.device))
+        for layer in self.layers:
+            truths = torch.cat([truths, layer(truths)], -1)
+        totals = truths.new_zeros((*truths.shape[:-1], len(self.bias)))
+        return totals.index_add(-1, self.owner, truths[..., self.voters] * self.votes()) + self.biases()
 
-    def design(self, fixed: Collection[int] = ()) -> Design:
-        """The circuit. Ports lose the low bits that no predicate reads, unless their numbers are in ``fixed``."""
+    def design(self, fixed: Collection[int] = (), calibration: Calibration | None = None) -> Design:
+        """The circuit. Ports lose the low bits that no predicate reads, unless their numbers are in ``fixed``.
+
+        With a calibration, each class's score is an output too, whose port decodes to its logit.
+        """
         real, integer = Builder(), IntegerBuilder([port.code_range for port in self.inputs])
         twins: dict[int, int] = {}
 
@@ -66,36 +93,59 @@ class PredicateNetwork(nn.Module):
             for port in feature.ports:
                 both(real.input(port), integer.input(port))
             exact = _integer_predicate(integer, feature, threshold, self.inputs)
-            constant = integer.constant_value(exact)
-            truths.append(
-                both(
-                    real.const(constant)
-                    if constant is not None
-                    else _real_predicate(real, feature, threshold, self.inputs),
-                    exact,
-                )
-            )
-        for layer in (self.halves, self.trees):
-            gates = zip(layer.ops().tolist(), truths[::2], truths[1::2], layer.invert.tolist(), strict=True)
-            truths = [
-                both(real.gate(OPS[op], a[0], b[0], (x, y)), integer.gate(OPS[op], a[1], b[1], (x, y)))
-                for op, a, b, (x, y) in gates
-            ]
-        votes = list(zip(truths, self.votes().long().tolist(), self.owner.tolist(), strict=True))
+            known = integer.constant_value(exact)
+            twin = _real_predicate(real, feature, threshold, self.inputs) if known is None else real.const(known)
+            truths.append(both(twin, exact))
+        for layer in self.layers:
+            assert isinstance(layer, _Gates)
+            for op, sources, (x, y) in zip(
+                layer.neuron.ops().tolist(), layer.pairs.tolist(), layer.invert.tolist(), strict=True
+            ):
+                a, b = (truths[source] for source in sources)
+                truths.append(both(real.gate(OPS[op], a[0], b[0], (x, y)), integer.gate(OPS[op], a[1], b[1], (x, y))))
+        votes = list(zip(self.voters.tolist(), self.votes().long().tolist(), self.owner.tolist(), strict=True))
         scores = []
         for label, bias in enumerate(self.biases().long().tolist()):
-            own = [(truth, vote) for truth, vote, owner in votes if owner == label]
+            own = [(truths[truth], vote) for truth, vote, owner in votes if owner == label]
             scores.append(
-                both(
-                    real.sum([(t[0], v) for t, v in own], bias),
-                    integer.sum([(t[1], v) for t, v in own], bias),
-                )
+                both(real.sum([(t[0], v) for t, v in own], bias), integer.sum([(t[1], v) for t, v in own], bias))
             )
-        winner = both(real.add(Argmax(tuple(s[0] for s in scores))), integer.add(Argmax(tuple(s[1] for s in scores))))
-        places = real.final_places([winner[0]])
+        results = [
+            both(real.add(Argmax(tuple(s[0] for s in scores))), integer.add(Argmax(tuple(s[1] for s in scores))))
+        ]
+        outputs = [self.output]
+        if calibration:
+            for name, (value, code), offset in zip(self.output.labels or (), scores, calibration.offsets, strict=True):
+                low, high = integer.ranges[code]
+                results.append(both(real.sum([(value, calibration.slope)], offset), integer.sum([(code, 1)], -low)))
+                outputs.append(
+                    Port(
+                        name=f"score({name})",
+                        bits=width(0, high - low),
+                        offset=offset + calibration.slope * low,
+                        step=calibration.slope,
+                    )
+                )
+        values, codes = zip(*results, strict=True)
+        places = real.final_places(values)
         integer.attribute({cell: places[twin] for cell, twin in twins.items() if twin in places})
-        graph, inputs = narrow_inputs(integer.graph([winner[1]]), self.inputs, fixed)
-        return Design(inputs=tuple(inputs), outputs=(self.output,), real=real.graph([winner[0]]), integer=graph)
+        graph, inputs = narrow_inputs(integer.graph(codes), self.inputs, fixed)
+        return Design(inputs=tuple(inputs), outputs=tuple(outputs), real=real.graph(values), integer=graph)
+
+
+class _Gates(nn.Module):
+    """Gates that read only earlier layers. ``place`` renumbers their sources."""
+
+    def __init__(self, gates: Sequence[Gate], place: Tensor) -> None:
+        super().__init__()
+        self.neuron = PredicateNeuron(len(gates), hard_forward=True)
+        self.neuron.theta.data = torch.tensor([OPS.index(gate.op) / 2 for gate in gates])
+        self.pairs = nn.Buffer(place[torch.tensor([gate.sources for gate in gates])])
+        self.invert = nn.Buffer(torch.tensor([gate.invert for gate in gates]))
+
+    def forward(self, truths: Tensor) -> Tensor:
+        read = truths[..., self.pairs]
+        return self.neuron(*torch.where(self.invert, 1 - read, read).unbind(-1))
 
 
 def _integer_predicate(builder: IntegerBuilder, feature: Feature, threshold: int, ports: Sequence[Port]) -> int:

@@ -1,47 +1,81 @@
-"""A large model's opinion of the training rows and of made-up rows near them.
-
-A circuit this small has no room for label noise, and generalises better from these than from the labels.
-"""
+"""The teacher: a blend of large models, which gives the probability of each class for any row."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from threading import Event
 
 import numpy as np
 import torch
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.neighbors import NearestNeighbors
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.preprocessing import QuantileTransformer
 from torch import nn
 
 from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Dataset
+from sheffer.model.classifier.pictures import Picture, picture_in
+from sheffer.threads import side_by_side
 
-_FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS = 6000, 40_000, 100_000
-_MOST_CELLS = 20_000_000  # a wide table gets fewer made-up rows
-_NEIGHBOURS = 10
-_SHARPNESS = 4  # a power on the probabilities, so that the circuit spends its LUTs on the boundary
-
-
-def lessons(data: Dataset, random: np.random.Generator) -> tuple[Array, Array]:
-    """Rows of real values, and for each the probability of every class."""
-    classes = len(data.target.labels or ())
-    prepare = _preparation(data)
-    x, y, checks = prepare(data.train.x), data.train.y, prepare(data.validation.x)
-    teachers = [_network(x, y, classes, random), _boosting(x, y, classes)]
-    opinions = np.array([teacher(checks)[np.arange(len(checks)), data.validation.y] for teacher in teachers])
-    blends = np.array([[0.5, 0.5], [1, 0], [0, 1]])
-    blend = blends[np.log(blends @ opinions + 1e-3).mean(axis=1).argmax()]
-
-    real = np.sort(random.permutation(len(x))[:_MOST_ROWS])
-    count = min(max(3 * len(x), _FEWEST_ROWS), _USUAL_ROWS, _MOST_CELLS // x.shape[1]) - len(real)
-    rows = np.concatenate([data.train.x[real], _made_up_rows(data, x, count, random)])
-    prepared = prepare(rows)
-    sharpened = (
-        sum(share * teacher(prepared) for share, teacher in zip(blend, teachers, strict=True) if share) ** _SHARPNESS
-    )
-    return rows, (sharpened / sharpened.sum(axis=1, keepdims=True)).astype(np.float32)
+Model = Callable[[Array], Array]
+_BATCH = 256
+_BLUR = 0.15  # noise on a network's inputs, in standard deviations
+_MOST_FOREST_ROWS, _MOST_FOREST_CELLS = 40_000, 2_000_000
+_BOOSTING_WORK = 1e9
 
 
-def _preparation(data: Dataset) -> Callable[[Array], Array]:
+@dataclass(frozen=True)
+class Teacher:
+    prepare: Model
+    members: list[tuple[float, Model]]
+    picture: Picture | None
+    """The rows' shape, if they are pictures whose class survives a jitter."""
+
+    def __call__(self, rows: Array) -> Array:
+        prepared = self.prepare(rows)
+        return sum(share * model(prepared) for share, model in self.members)  # type: ignore[return-value]
+
+
+def fit_teacher(data: Dataset, class_weights: Array, random: np.random.Generator) -> Teacher:
+    """The blend is chosen on the validation rows, weighted by class."""
+    classes, picture, y = len(class_weights), picture_in(data), data.train.y
+    prepare = _scaling(data.train.x) if picture else _preparation(data)
+    x, checks, truth = prepare(data.train.x), prepare(data.validation.x), data.validation.y
+    first, second = random.spawn(2)
+    steps = int(np.clip(len(x) / 4, 150, 6000))
+
+    def blurred(batch: Array) -> Array:
+        return x[batch] + _BLUR * first.standard_normal((len(batch), x.shape[1]), np.float32)
+
+    def jittered(batch: Array) -> Array:
+        assert picture
+        return prepare(picture.jittered(data.train.x[batch], second))
+
+    def forests(_: Event) -> list[Model]:
+        return [_forest(x, y, classes, second), *_boosting(x, y, classes)]
+
+    networks = [_network(x.shape[1], 128, classes), *([_network(x.shape[1], 384, classes)] if picture else [])]
+    jobs = [
+        lambda stop: [_trained(networks[0], blurred, y, steps, first, stop)],
+        (lambda stop: [_trained(networks[1], jittered, y, 2 * steps, second, stop)]) if picture else forests,
+    ]
+    models = [model for found in side_by_side(jobs) for model in found]
+    opinions = np.array([model(checks)[np.arange(len(checks)), truth] for model in models])
+    blends = np.array([shares for shares in product(range(3), repeat=len(models)) if any(shares)], float)
+    blends /= blends.sum(axis=1, keepdims=True)
+    # A small pull towards equal shares, for when there are few rows to choose on.
+    merits = np.log(blends @ opinions + 0.02) @ class_weights[truth] - 3 * (blends**2).sum(axis=1)
+    blend = blends[merits.argmax()]
+    members = [(share, model) for share, model in zip(blend.tolist(), models, strict=True) if share]
+    return Teacher(prepare, members, picture if blend[-1] >= 0.5 else None)
+
+
+def _scaling(seen: Array) -> Model:
+    """One scale for all pixels, so that a rare one is not magnified."""
+    mean, deviation = seen.mean(axis=0), np.sqrt(seen[:5000].var(axis=0).mean())
+    return lambda rows: ((rows - mean) / (2 * deviation)).astype(np.float32)
+
+
+def _preparation(data: Dataset) -> Model:
     """Numbers as standard scores and as ranks, with flags for gaps and for labels."""
     numbers = [place for place, column in enumerate(data.features) if column.labels is None]
     seen = data.train.x[:, numbers]
@@ -65,46 +99,56 @@ def _preparation(data: Dataset) -> Callable[[Array], Array]:
     return prepare
 
 
-def _network(x: Array, y: Array, classes: int, random: np.random.Generator) -> Callable[[Array], Array]:
-    model = nn.Sequential(
-        nn.Linear(x.shape[1], 128), nn.SiLU(), nn.Linear(128, 128), nn.SiLU(), nn.Linear(128, classes)
-    )
-    steps = int(np.clip(len(x) / 6, 100, 6000))
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
-    rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=steps)
-    for batch in random.integers(len(x), size=(steps, 256)):
+def _network(inputs: int, width: int, classes: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, 128), nn.SiLU(), nn.Linear(128, classes))
+
+
+def _trained(network: nn.Module, rows: Model, y: Array, steps: int, random: np.random.Generator, stop: Event) -> Model:
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    rate = min(0.02, 0.15 / next(network.parameters()).shape[1] ** 0.5)
+    rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps)
+    for batch in random.integers(len(y), size=(steps, _BATCH)):
+        if stop.is_set():
+            break
         optimiser.zero_grad()
-        nn.functional.cross_entropy(model(torch.from_numpy(x[batch])), torch.from_numpy(y[batch])).backward()
+        nn.functional.cross_entropy(network(torch.from_numpy(rows(batch))), torch.from_numpy(y[batch])).backward()
         optimiser.step()
         rates.step()
-    model.requires_grad_(False)
-    return lambda rows: torch.cat([model(part).softmax(-1) for part in torch.from_numpy(rows).split(8192)]).numpy()
+    network.requires_grad_(False)
+    return lambda rows: network(torch.from_numpy(rows)).softmax(-1).numpy()
 
 
-def _boosting(x: Array, y: Array, classes: int) -> Callable[[Array], Array]:
-    rounds = int(np.clip(3e9 / (x.size * (1 if classes == 2 else classes)), 10, 100))
+def _of_all_classes(model: ExtraTreesClassifier | HistGradientBoostingClassifier, classes: int) -> Model:
+    def probabilities(rows: Array) -> Array:
+        found = np.zeros((len(rows), classes), np.float32)
+        found[:, model.classes_] = model.predict_proba(rows)
+        return found
+
+    return probabilities
+
+
+def _forest(x: Array, y: Array, classes: int, random: np.random.Generator) -> Model:
+    rows = random.permutation(len(x))[: min(_MOST_FOREST_ROWS, _MOST_FOREST_CELLS // classes)]
+    model = ExtraTreesClassifier(
+        60,
+        max_features=int(np.clip(0.35 * x.shape[1], 1, 40)),
+        min_samples_leaf=1 + len(rows) * classes // 200_000,  # every node holds a number for each class
+        random_state=0,
+    )
+    return _of_all_classes(model.fit(x[rows], y[rows]), classes)
+
+
+def _boosting(x: Array, y: Array, classes: int) -> list[Model]:
+    """It grows a tree for each class, so with many it costs more than it adds."""
+    rounds = min(int(_BOOSTING_WORK / x.size), 100)
+    if classes > 3 or rounds < 30:
+        return []
     model = HistGradientBoostingClassifier(
         max_iter=rounds,
-        learning_rate=min(10 / rounds, 0.3),
+        learning_rate=10 / rounds,
         min_samples_leaf=int(np.clip(len(x) // 20, 2, 20)),
         l2_regularization=1.0,
         early_stopping=False,
         random_state=0,
-    ).fit(x, y)
-    return lambda rows: model.predict_proba(rows) @ np.eye(classes)[model.classes_]
-
-
-def _made_up_rows(data: Dataset, prepared: Array, count: int, random: np.random.Generator) -> Array:
-    """Each is a training row, moved part of the way to or from two of its neighbours. Labels and gaps stay."""
-    x = data.train.x
-    if count <= 0:
-        return x[:0]
-    neighbours = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(x) - 1), algorithm="brute")
-    near = neighbours.fit(prepared).kneighbors(return_distance=False)
-    starts = random.permutation(np.resize(np.arange(len(x)), count))
-    rows = x[starts]
-    is_number = np.array([column.labels is None for column in data.features])
-    for _ in range(2):
-        towards = x[near[starts, random.integers(near.shape[1], size=count)]] - x[starts]
-        rows += random.normal(0, 0.6, (count, 1)) * np.nan_to_num(towards) * is_number
-    return rows
+    )
+    return [_of_all_classes(model.fit(x, y), classes)]

@@ -1,37 +1,47 @@
-"""Training a classifier: a gradient-trained start, then annealing at a ladder of sizes."""
+"""Training a classifier: a teacher, then annealing up a ladder of sizes, which gives the front."""
 
 import math
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 
 import numpy as np
-import torch
 
 from sheffer.cells import Port
 from sheffer.cells.estimate import estimate
+from sheffer.cells.kinds import Array
 from sheffer.cells.words import Word
 from sheffer.data.dataset import Dataset
 from sheffer.errors import CheckError
-from sheffer.model.classifier.annealing import Lessons, State, anneal, pruned
-from sheffer.model.classifier.descent import descend, network_of
-from sheffer.model.classifier.features import Pairs, port_for, single_candidates
-from sheffer.model.classifier.teacher import lessons as teacher_lessons
-from sheffer.model.front import Point, as_good, ranked
+from sheffer.metrics import Metric, row_errors
+from sheffer.model.classifier.annealing import Effort, State, anneal
+from sheffer.model.classifier.bits import padded
+from sheffer.model.classifier.calibration import brier, calibrated
+from sheffer.model.classifier.features import encoded, port_for
+from sheffer.model.classifier.forest import Forest, scores_of
+from sheffer.model.classifier.lessons import lessons_from
+from sheffer.model.classifier.network import Calibration
+from sheffer.model.classifier.teacher import fit_teacher
+from sheffer.model.classifier.wiring import network_of
+from sheffer.model.front import Point, worth_keeping
 from sheffer.progress import working
+from sheffer.threads import side_by_side
 
-_RUNG = 1.6  # the ratio of neighbouring budgets
-_MOST_LUTS = 6000  # where the ladder ends when there is no budget
-_LUTS_PER_CLASS = 11  # its share of the argmax
-# Effort is counted in LUTs times rows times sweeps, and never in seconds, so that a seed fixes the result.
-_LADDER_WORK, _POLISH_WORK = 2.5e9, 2e10
+_MOST_LUTS = 5000  # where the ladder ends when there is no budget
+_FEWEST_SWEEPS, _MOST_SWEEPS = 20, 600
+# Of a class's rarity, as its weight. The best threshold for F1 depends on the score, so the validation rows choose.
+_WEIGHT_POWERS = {"accuracy": [0.0], "balanced_accuracy": [1.0], "f1": [0.5, 0.25, 0.75, 0.0]}
+_BELOW_BUDGET = (0.98, 0.95)  # the last rung of each chain, as a share of the user's budget
 
 
 @dataclass(frozen=True, eq=False)
-class _Rung(Point):
+class _Rung:
     state: State
-    budget: float
+    calibration: Calibration
+    luts: float
+    errors: Array
+    loss: float
 
 
 def train_classifier(
@@ -39,113 +49,100 @@ def train_classifier(
     fixed: Mapping[str, Port],
     max_luts: int | None,
     random: np.random.Generator,
-    word: Word | None = None,
+    word: Word | None,
+    metric: Metric,
+    scores: bool,
 ) -> list[Point]:
     """Classifiers of many sizes. ``fixed`` holds the ports that the user fixed, by name."""
-    return list(_Trainer(data, fixed, max_luts, random, word).points)
-
-
-class _Trainer:
-    def __init__(
-        self,
-        data: Dataset,
-        fixed: Mapping[str, Port],
-        max_luts: int | None,
-        random: np.random.Generator,
-        word: Word | None = None,
-    ) -> None:
-        classes = len(data.target.labels or ())
-        scored = 1 if classes == 2 else classes
-        overhead = _LUTS_PER_CLASS * (scored - 1)
-        smallest = 4.0 * scored
-        if max_luts is not None and max_luts < smallest:
-            raise CheckError(
-                f"The budget of {max_luts} LUT4 cannot be met: a classifier for {classes} classes takes "
-                f"{smallest:.0f} or more. Raise --max-luts."
-            )
-        self.data, self.random, self.points = data, random, list[_Rung]()
-        self.inputs = [
-            fixed.get(c.name) or port_for(c, x, word) for c, x in zip(data.features, data.train.x.T, strict=True)
-        ]
-        self.fixed = {number for number, port in enumerate(self.inputs) if port.name in fixed}
-        self.output = Port.category(data.target.name, data.target.labels or ())
-        working("train: fitting a teacher")
-        self.lessons = self._lessons(scored)
-
-        largest = (
-            max(_MOST_LUTS, 8 * smallest) if max_luts is None else max(max_luts - overhead, max_luts / 2, smallest)
+    labels = data.target.labels or ()
+    smallest = 3 if len(labels) == 2 else 4 * len(labels)
+    if max_luts is not None and max_luts < smallest:
+        raise CheckError(
+            f"The budget of {max_luts} LUT4 cannot be met: a classifier for {len(labels)} classes takes "
+            f"{smallest} or more. Raise --max-luts."
         )
-        budgets = [largest / _RUNG**k for k in range(int(math.log(largest / smallest, _RUNG)), -1, -1)]
-        middle = min(int(np.searchsorted(budgets, 100 * math.sqrt(scored))), len(budgets) - 1)
-        working("train: gradient descent on thresholds, gates and votes")
-        self.start = descend(self.lessons, self.inputs, self.output, max(int(budgets[middle] / 8), scored), random)
-        self._climb(budgets[middle::-1], budgets[middle + 1 :])
-        self._polish(max_luts)
+    ports = [fixed.get(c.name) or port_for(c, x, word) for c, x in zip(data.features, data.train.x.T, strict=True)]
+    ladder = _Ladder(data, ports, metric, random)
+    rungs = ladder.climb(smallest, max_luts, random)
 
-    def _lessons(self, scored: int) -> Lessons:
-        rows, targets = teacher_lessons(self.data, self.random)
-        codes = np.empty(rows.shape, np.int32 if max(port.bits for port in self.inputs) < 31 else np.int64, order="F")
-        for number, port in enumerate(self.inputs):
-            codes[:, number] = port.encode(rows[:, number])
-        singles = single_candidates(self.inputs, codes)
-        values = np.array([candidate.values(codes).astype(np.uint8) for candidate in singles])
-        return Lessons(codes, np.ascontiguousarray(targets.T[-scored:]), singles, values, Pairs(self.inputs, codes))
+    working("train: making the circuits")
+    points, output = [], Port.category(data.target.name, labels)
+    unchanged = {number for number, port in enumerate(ports) if port.name in fixed}
+    for rung in worth_keeping(rungs):
+        network = network_of(rung.state, ports, output)
+        design = network.design(unchanged, rung.calibration if scores else None)
+        points.append(Point(design, network, estimate(design).luts, rung.errors, rung.loss))
+    return points
 
-    def _climb(self, down: list[float], up: list[float]) -> None:
-        """Prune the start down the ladder, then grow it up the ladder while that still helps."""
-        for first in range(0, len(down), 2):
-            self._anneal(down[first : first + 2], _LADDER_WORK, 150, 1.0)
-        for first in range(0, len(up), 2):
-            *smaller, largest = sorted(self.points, key=lambda point: point.budget)
-            saturated = largest.state.luts < 0.7 * largest.budget or not largest.errors.any()
-            if saturated or (first and any(as_good(point.errors, largest.errors) for point in smaller[:-1])):
+
+class _Ladder:
+    def __init__(self, data: Dataset, ports: Sequence[Port], metric: Metric, random: np.random.Generator) -> None:
+        self.data, self.metric, self.classes = data, metric, len(data.target.labels or ())
+        counts = np.bincount(data.train.y, minlength=self.classes) + 1.0
+        balance = counts.max() / counts
+        working("train: fitting a teacher")
+        teacher = fit_teacher(data, balance ** (metric != "accuracy"), random)
+        powers = _WEIGHT_POWERS[metric]
+        opinions = teacher(data.validation.x)
+        self.class_weights = min(
+            (balance**power for power in powers), key=lambda weights: self._errors(opinions * weights).mean()
+        )
+        working("train: making rows for the circuit to learn from")
+        self.lessons = lessons_from(teacher, data, ports, self.class_weights, random)
+        self.checks = encoded(ports, data.validation.x)
+
+    def climb(self, smallest: int, max_luts: int | None, random: np.random.Generator) -> list[_Rung]:
+        """Two chains take alternate rungs, each from its last forest. They never meet, so a seed fixes the result."""
+        rows, columns = self.data.train.x.shape
+        top = max_luts or max(min(1200 * math.sqrt(self.lessons.scored), rows / 2, _MOST_LUTS), 6 * smallest)
+        budgets = [max(top * share, smallest) for share in (_BELOW_BUDGET if max_luts else (1, 0.7))]
+        while budgets[-1] > smallest:
+            # Large forests are dear, and differ little.
+            budgets.append(max(budgets[-1] / (1.16 + 0.08 * math.log2(1 + budgets[-1] / 150)) - 0.5, smallest))
+        seconds = 30 * (min(rows, 100_000) / 13_000) ** 0.7 * max(columns / 16, 1) ** 0.4
+        working("train: searching (the first search on a machine compiles its loops, which takes half a minute)")
+        chains = [
+            partial(self._chain, budgets[first::2][::-1], seconds, bool(max_luts), own)
+            for first, own in enumerate(random.spawn(2))
+        ]
+        return [rung for chain in side_by_side(chains) for rung in chain]
+
+    def _chain(
+        self, budgets: Sequence[float], seconds: float, aimed: bool, random: np.random.Generator, stop: Event
+    ) -> list[_Rung]:
+        """``seconds`` is by Effort's model. A chain that is ``aimed`` at a budget spends half of them there."""
+        costs = np.array([Effort.at(budget, self.lessons).sweep_ns / 1e9 for budget in budgets])
+        sweeps = np.clip(seconds / (1 + aimed) * costs**-0.25 / (costs**0.75).sum(), _FEWEST_SWEEPS, _MOST_SWEEPS)
+        sweeps[-1] = max(sweeps[-1], aimed * min(seconds / 2 / costs[-1], 5 * _MOST_SWEEPS))
+        rungs = []
+
+        def annealed(state: State, budget: float, count: float, heat: float = 1.0) -> State:
+            state = anneal(self.lessons, state, budget, int(count), heat, int(random.integers(2**32)), stop)
+            rungs.append(self._rung(state))
+            working(f"train: {state.luts:.0f} LUTs reach {1 - rungs[-1].errors.mean():.1%} on the validation rows")
+            return state
+
+        # A small forest is best cut down from one with room for every class.
+        middle = min(int(np.searchsorted(budgets, 10 + 18 * self.lessons.scored)), len(budgets) - 1)
+        large = small = annealed(
+            State(Forest.empty(self.classes), tuple(self.lessons.singles)), budgets[middle], sweeps[middle]
+        )
+        for place in reversed(range(middle)):
+            small = annealed(small, budgets[place], sweeps[place])
+        for place in range(middle + 1, len(budgets)):
+            if large.luts < 0.6 * budgets[place - 1] or not (aimed or all(rung.errors.any() for rung in rungs)):
                 break
-            self._anneal(up[first : first + 2], _LADDER_WORK, 150, 0.7)
+            large = annealed(large, budgets[place], sweeps[place])
+        for _ in range(2 * aimed):  # slightly smaller ones, in case the estimate is low
+            large = annealed(large, max(0.93 * large.luts, 3), max(sweeps[-1] / 10, 8), 0.2)
+        return rungs
 
-    def _polish(self, max_luts: int | None) -> None:
-        """Spend most of the effort near the size that will be chosen."""
-        chosen = (ranked(self.points, max_luts) or self.points[-1:])[0]
-        if max_luts is None:
-            self._anneal([chosen.budget, chosen.budget / math.sqrt(_RUNG)], _POLISH_WORK, 1500, 1.0)
-            return
-        largest = max(self.points, key=lambda point: point.budget)
-        budget = largest.budget if largest.luts > 0.8 * max_luts else chosen.budget
-        budget = min(budget, max(max_luts - (largest.luts - largest.state.luts), 3))
-        self._anneal([budget, budget], _POLISH_WORK, 2500, 1.0)
-        # Slightly smaller ones, in case the estimate was low.
-        self._anneal([0.95 * budget, 0.87 * budget], _LADDER_WORK / 2, 100, 0.3)
+    def _errors(self, scores: Array) -> Array:
+        return row_errors(self.metric, scores.argmax(axis=1), self.data.validation.y, self.classes)
 
-    def _anneal(self, budgets: Sequence[float], work: float, most_sweeps: int, heat: float) -> None:
-        """Anneal at each budget side by side, from the best of the nearest finished forests."""
-        aside = " (the first search on a machine compiles its loops, which takes half a minute)"
-        if self.points:
-            aside = f"; validation accuracy so far {1 - min(point.errors.mean() for point in self.points):.1%}"
-        working(f"train: searching at {' and '.join(f'{budget:.0f}' for budget in budgets)} LUTs{aside}")
-        scored = len(self.lessons.targets)
-        rows = len(self.lessons.codes) * (0.2 + 0.8 / scored) + 2000
-        sweeps = int(np.clip(work / (rows * (max(budgets) + 30 * scored)), 30, most_sweeps))
-        stop = Event()
-        with ThreadPoolExecutor(len(budgets)) as threads:
-            try:
-                jobs = [
-                    threads.submit(anneal, self.lessons, self._nearest(budget), budget, sweeps, heat, seed, stop)
-                    for budget, seed in zip(budgets, self.random.integers(2**32, size=len(budgets)), strict=True)
-                ]
-                self.points += [self._rung(job.result(), budget) for job, budget in zip(jobs, budgets, strict=True)]
-            finally:
-                stop.set()
-
-    def _nearest(self, budget: float) -> State:
-        nearest = min(self.points, key=lambda p: (round(abs(math.log(p.budget / budget)), 1), p.loss), default=None)
-        return nearest.state if nearest else self.start
-
-    def _rung(self, state: State, budget: float) -> _Rung:
-        network = network_of(pruned(self.lessons, state), self.inputs, self.output)
-        design, rows = network.design(self.fixed), self.data.validation
-        with torch.no_grad():
-            scores = torch.cat([network(part) for part in torch.from_numpy(rows.x).split(2048)])
-        errors = (scores.argmax(-1).numpy() != rows.y).astype(float)
-        if scores.shape[1] == 2:
-            scores[:, 0] += 0.5  # it wins ties
-        chances = (state.slope * scores.double()).softmax(-1).numpy()[np.arange(len(rows)), rows.y]
-        return _Rung(design, network, estimate(design).luts, errors, 1 - float(chances.mean()), state, budget)
+    def _rung(self, state: State) -> _Rung:
+        values, truth = np.array([c.values(self.checks) for c in state.candidates], np.uint8), self.data.validation.y
+        scores = scores_of(padded(values), state.forest).T[: len(truth)]
+        calibration = calibrated(scores, truth, self.class_weights)
+        loss = brier(scores, calibration, truth, self.class_weights)
+        return _Rung(state, calibration, state.luts, self._errors(scores), loss)
