@@ -21,6 +21,7 @@ from scipy.stats import gmean
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
 from splits import classification_tables, split, target_of
+from threadpoolctl import threadpool_limits
 
 from sheffer import Design
 
@@ -58,7 +59,8 @@ class Benchmark:
             for seed in SPLITS:
                 front, (*known, test) = self.front(table, seed), split(table, seed).values()
                 x, y = np.vstack([rows.x for rows in known]), np.concatenate([rows.y for rows in known])
-                theirs = HistGradientBoostingClassifier(random_state=0).fit(x, y).score(test.x, test.y)
+                with threadpool_limits(1):
+                    theirs = HistGradientBoostingClassifier(random_state=0).fit(x, y).score(test.x, test.y)
                 top, chosen = front[-1], next(point for point in front if point["chosen"])
                 runs.append([theirs, top["test"], top["lut4"], chosen["test"], chosen["lut4"]])
             theirs, top, top_luts, chosen, luts = np.mean(runs, axis=0)

@@ -15,6 +15,7 @@ from hgq_training import Training  # isort: split
 import jax
 import keras
 import numpy as np
+from alkaid.trace import FVariable, FVArray
 from hgq.config import QuantizerConfigScope
 from hgq.layers import QDenseT
 
@@ -34,6 +35,20 @@ def network(inputs: int, width: int, outputs: int) -> keras.Model:
 
 def logits(outputs):
     return jax.numpy.hstack([outputs * 0, outputs]) if outputs.shape[1] == 1 else outputs
+
+
+def tournament(scores: FVArray) -> FVArray:
+    """A balanced argmax with one subtraction a match. alkaid's own is a chain with two, and takes twice as long."""
+    entrants = [
+        (score, FVariable.from_const(float(k), hwconf=scores.hwconf)) for k, score in enumerate(scores.tolist())
+    ]
+    while len(entrants) > 1:
+        winners = []
+        for (a, i), (b, j) in zip(entrants[::2], entrants[1::2], strict=False):
+            loses = (a - b).is_negative()
+            winners.append((loses.msb_mux(b, a), loses.msb_mux(j, i)))
+        entrants = winners + entrants[2 * len(winners) :]
+    return FVArray(np.array([entrants[0][1]]), scores.solver_options, hwconf=scores.hwconf)
 
 
 def main() -> None:
@@ -62,9 +77,7 @@ def main() -> None:
         point = folder / f"{ebops:.0f}"
         # Without trace_minmax, which wakes pruned inputs and can cost a small checkpoint ten points.
         training.restore(state)
-        logic = training.written(
-            INPUT_FORMAT, point, lambda out: out > 0 if classes == 2 else np.argmax(out, keepdims=True)
-        )
+        logic = training.written(INPUT_FORMAT, point, lambda out: out > 0 if classes == 2 else tournament(out))
         result = {
             part: float(np.mean(logic.predict(rows[f"x_{part}"])[:, 0] == rows[f"y_{part}"]))
             for part in ("validation", "test")

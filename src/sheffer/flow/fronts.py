@@ -19,6 +19,7 @@ _FACTS, _ROWS = f"{FRONT}facts.json", f"{FRONT}test_rows.npz"
 def front_files(points: Sequence[Trained], losses: Sequence[float]) -> dict[str, bytes]:
     """Each point's design and its own facts, and the test rows of the columns that any of them reads."""
     first, rows, most = points[0], io.BytesIO(), MOST_TEST_ROWS["classify"]
+    assert first.y is not None
     columns = sorted({port.name for point in points for port in point.design.inputs}, key=first.columns.index)
     np.savez_compressed(rows, x=first.x[:most, [first.columns.index(name) for name in columns]], y=first.y[:most])
     facts = {"columns": columns, "losses": list(losses), "facts": [point.facts for point in points]}

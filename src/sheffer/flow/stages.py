@@ -42,7 +42,7 @@ class Trained:
     facts: dict[str, Any]
     columns: tuple[str, ...]
     x: Array = field(repr=False)
-    y: Array = field(repr=False)
+    y: Array | None = field(repr=False)
     module: "nn.Module | None" = None
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
@@ -56,7 +56,7 @@ def adopt(space: Workspace, trained: Trained, options: Hardware) -> None:
     rows, kind = trained.port_rows, trained.facts["job"]["kind"]
     libraries = ("sheffer", "numpy") + ("torch", "numba", "scikit-learn") * (kind != "formula")
     report = {
-        "score": score(trained.design, rows, trained.y),
+        **({} if trained.y is None else {"score": score(trained.design, rows, trained.y)}),
         **trained.facts,
         **({} if options.grid else {"estimate": {"lut4": round(estimate(trained.design).luts)}}),
         **_stored_settings(options),
@@ -64,7 +64,8 @@ def adopt(space: Workspace, trained: Trained, options: Hardware) -> None:
     }
     check_error(report, "--word-bits" if options.grid else "--max-luts" if options.max_luts else None)
     space.restart(trained.design, report)
-    for name, array in {TEST_ROWS: rows, **({} if kind == "classify" else {TEST_TARGETS: trained.y})}.items():
+    targets = {} if kind == "classify" or trained.y is None else {TEST_TARGETS: trained.y}
+    for name, array in {TEST_ROWS: rows, **targets}.items():
         stored = io.BytesIO()
         np.save(stored, array[: MOST_TEST_ROWS[kind]])
         space.write(name, stored.getvalue())

@@ -1,10 +1,11 @@
 """The steps, in order. Each either succeeds and writes its files, or leaves the folder as it was."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from sheffer.boards import Client, flash_bitstream
 from sheffer.cells import Design
@@ -82,12 +83,33 @@ def train(source: Any = None, out: str | Path | None = None, **options: Any) -> 
     return _finish(space, trained)
 
 
-def export(out: Folder, **options: Any) -> Result:
-    """Write a trained design's Verilog, ports.json and testbench, and a fabric's program.
+@overload
+def export(source: "nn.Module", rows: Any = None, /, *, out: Folder | None = None, **options: Any) -> Design: ...
+@overload
+def export(source: Folder | None = None, /, *, out: Folder | None = None, **options: Any) -> Result: ...
+def export(source: Any = None, rows: Any = None, /, *, out: Folder | None = None, **options: Any) -> Result | Design:
+    """Write a trained folder's Verilog, ports.json and testbench, and a fabric's program.
 
     ``options`` are name, part, clock_mhz, backend, tiles, word_bits, board and axi. They are kept for later steps.
+
+    For a torch module and typical ``rows`` of its input, return its Design, and with ``out`` write that folder too.
+    ``options`` may then hold those of `sheffer.model.quantised`.
     """
-    space, hardware = _opened(out, **options)
+    if source is None or isinstance(source, str | os.PathLike):
+        if (source is None) == (out is None) or rows is not None:
+            raise InputError("`export` takes one folder, or a torch module and its rows.")
+        return _exported(*_opened(Path(out or "" if source is None else source), **options))
+    from sheffer.flow.importing import imported
+
+    trained, hardware = imported(source, rows, options)
+    if out is None:
+        return trained.design
+    space = Workspace(Path(out))
+    stages.adopt(space, trained, hardware)
+    return _exported(space, hardware).design
+
+
+def _exported(space: Workspace, hardware: Hardware) -> Result:
     with step("export"):
         exporting.export(space, hardware)
         measuring.record_latency(space)

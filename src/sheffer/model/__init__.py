@@ -3,6 +3,8 @@
 from sheffer.model.classifier.network import PredicateNetwork
 from sheffer.model.classifier.thresholds import Feature, Thresholds
 from sheffer.model.eml import EmlLayer, EmlNetwork, Leaf
+from sheffer.model.importing.network import QuantisedNetwork
+from sheffer.model.importing.precision import fine_tune, quantised
 from sheffer.model.predicates import (
     LogicCore,
     MaximalPredicateLayer,
@@ -23,8 +25,11 @@ __all__ = [
     "MinimalPredicateLayer",
     "PredicateNetwork",
     "PredicateNeuron",
+    "QuantisedNetwork",
     "Thresholds",
     "copy_logic",
+    "fine_tune",
     "freeze_logic",
     "harden",
+    "quantised",
 ]

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from sheffer.cells.kinds import GateOp
 
 OPS: tuple[GateOp, ...] = ("and", "or", "xor")
+# For each: p, q, its position on the θ axis, that times p and times q, and minus its square.
+_TABLE = ((0, 1, 1), (1, -1, -2), (0, 0.5, 1), (0, 0.5, 1), (0, -0.5, -2), (0, -0.25, -1))
 
 
 def straight_through(hard: Tensor, soft: Tensor) -> Tensor:
@@ -15,35 +17,46 @@ def straight_through(hard: Tensor, soft: Tensor) -> Tensor:
     return hard.detach() + (soft - soft.detach())
 
 
+def _blend(theta: Tensor, table: Tensor, temperature: float) -> Tensor:
+    """The softmax's mean of each row of the table. Its logits' ``-θ²`` is the same for each gate, and is left out."""
+    return table @ torch.addr(table[5:].T, table[2], theta, beta=1 / temperature, alpha=2 / temperature).softmax(0)
+
+
+def _chosen(theta: Tensor, table: Tensor) -> Tensor:
+    return table.index_select(1, (theta >= 0.25).long() + (theta >= 0.75))
+
+
 class _Gates(torch.autograd.Function):
     """Every gate, and every blend of gates, is ``p · (a + b) + q · ab``, so only (p, q) needs choosing.
 
-    It has one (p, q) for the value, one for the inputs' gradients, and the derivative of one for θ's.
+    ``sides`` is [..., (a, b), gate]. A small layer's time goes on the number of torch calls, so they are kept few.
     """
 
-    generate_vmap_rule = True
-
     @staticmethod
-    def forward(a: Tensor, b: Tensor, theta: Tensor, pairs: Tensor) -> Tensor:
-        p, q = pairs[0]
-        return torch.addcmul(torch.addcmul(p, q, b).mul_(a), p, b) if a.shape == b.shape else p * (a + b) + q * a * b
-
-    @staticmethod
-    def setup_context(context: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        context.save_for_backward(*inputs)
+    def forward(
+        context: Any, sides: Tensor, theta: Tensor, table: Tensor, temperature: float, hardness: tuple[bool, bool]
+    ) -> Tensor:
+        soft = _blend(theta, table, temperature)
+        hard = _chosen(theta, table) if any(hardness) else soft
+        context.save_for_backward(sides, soft, hard if hardness[1] else soft)
+        context.temperature = temperature
+        (a, b), (p, q, *_) = sides.unbind(-2), (hard if hardness[0] else soft).to(sides.dtype).unbind()
+        return torch.addcmul(p, q, b).mul_(a).addcmul_(p, b)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        a, b, theta, (_, (p, q), (dp, dq)) = context.saved_tensors
-        by_a, by_b, by_theta, _ = context.needs_input_grad
-        return (
-            (torch.addcmul(p, q, b) * gradient).sum_to_size(a.shape) if by_a else None,
-            (torch.addcmul(p, q, a) * gradient).sum_to_size(b.shape) if by_b else None,
-            (torch.addcmul(torch.addcmul(dp, dq, b) * a, dp, b) * gradient).sum_to_size(theta.shape)
-            if by_theta
-            else None,
-            None,
-        )
+        sides, soft, routed = context.saved_tensors
+        by_sides, by_theta, gradient = None, None, gradient.unsqueeze(-2)
+        crossed = sides.flip(-2).mul_(gradient)
+        if context.needs_input_grad[1]:
+            # The derivative of a softmax's mean is its covariance with the position.
+            p, q, position, p_position, q_position, _ = soft.unbind()
+            slopes = torch.addcmul(p_position, p, position, value=-1), torch.addcmul(q_position, q, position, value=-1)
+            each = torch.addcmul(slopes[0], slopes[1], sides, value=0.5).mul_(crossed)
+            by_theta = each.sum_to_size(p.shape).mul_(2 / context.temperature)
+        if context.needs_input_grad[0]:
+            by_sides = crossed.mul_(routed[1]).addcmul_(routed[0], gradient)
+        return by_sides, by_theta, None, None, None
 
 
 class PredicateNeuron(nn.Module):
@@ -51,11 +64,8 @@ class PredicateNeuron(nn.Module):
 
     The soft form blends the three by a softmax of ``-(θ - position)² / temperature``, with positions 0, ½ and 1.
     θ always takes its gradient from that. ``hard_forward`` gives the value, and ``hard_backward`` the inputs'
-    gradients, of the chosen gate instead. Those two are part of the `state_dict`, and eval mode changes neither.
+    gradients, of the chosen gate instead. All three are in the `state_dict`, and eval mode changes none.
     """
-
-    hardness: Tensor
-    _gates: Tensor
 
     def __init__(
         self,
@@ -69,91 +79,72 @@ class PredicateNeuron(nn.Module):
         super().__init__()
         if not temperature > 0:
             raise ValueError(f"the temperature must be above 0, not {temperature}")
-        self.temperature = temperature
+        self.temperature, self.hard_forward, self.hard_backward = temperature, hard_forward, hard_backward
         self.theta = nn.Parameter(torch.full((count,), float(theta)))
-        # The last stands for θ's gradient, which is never hard.
-        self.register_buffer("hardness", torch.tensor([hard_forward, hard_backward, False]))
-        self.register_buffer("_gates", torch.tensor([[0, 0.5, 1], [0, 1, 1], [1, -1, -2]]), persistent=False)
+        self.table = nn.Buffer(torch.tensor(_TABLE), persistent=False)
 
-    @property
-    def hard_forward(self) -> bool:
-        return bool(self.hardness[0])
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor([self.temperature, self.hard_forward, self.hard_backward], dtype=torch.float64)
 
-    @hard_forward.setter
-    def hard_forward(self, hard: bool) -> None:
-        self.hardness[0] = hard
-
-    @property
-    def hard_backward(self) -> bool:
-        return bool(self.hardness[1])
-
-    @hard_backward.setter
-    def hard_backward(self, hard: bool) -> None:
-        self.hardness[1] = hard
+    def set_extra_state(self, state: Tensor) -> None:
+        self.temperature, self.hard_forward, self.hard_backward = float(state[0]), bool(state[1]), bool(state[2])
 
     def ops(self) -> Tensor:
         """Each gate's place in OPS."""
-        return (self.theta >= 0.25).long() + (self.theta >= 0.75)
+        return (2 * _chosen(self.theta, self.table)[2]).long()
 
     def coefficients(self) -> Tensor:
-        """[use, (p, q), gate], for the value, the inputs' gradients and θ's."""
-        distances = self._gates[0, :, None] - self.theta.detach()
-        pulls = distances * (2 / self.temperature)
-        shares = torch.softmax(pulls * distances * -0.5, 0)
-        slopes = shares * (pulls - (shares * pulls).sum(0))
-        soft = (self._gates[1:, :, None] * torch.stack([shares, shares, slopes])[:, None]).sum(2)
-        return torch.where(self.hardness[:, None, None], self._gates[1:].index_select(1, self.ops()), soft)
+        """The p and q of each gate's value, ``p · (a + b) + q · ab``."""
+        theta = self.theta.detach()
+        return (_chosen(theta, self.table) if self.hard_forward else _blend(theta, self.table, self.temperature))[:2]
 
-    def gates(self, a: Tensor, b: Tensor) -> Tensor:
-        kind = a.dtype if a.is_floating_point() else self.theta.dtype
-        return _Gates.apply(a.to(kind), b.to(kind), self.theta, self.coefficients().to(kind))
+    def gates(self, sides: Tensor) -> Tensor:
+        """Of truths that are arranged [..., (a, b), gate]."""
+        sides = sides if sides.is_floating_point() else sides.to(self.theta.dtype)
+        return _Gates.apply(sides, self.theta, self.table, self.temperature, (self.hard_forward, self.hard_backward))
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.gates(a, b)
+        shape = torch.broadcast_shapes(a.shape, b.shape, self.theta.shape)
+        sides = torch.stack([side.expand(shape).reshape(*shape[:-1], -1, len(self.theta)) for side in (a, b)], -2)
+        return self.gates(sides).reshape(shape)
 
     def extra_repr(self) -> str:
         return f"gates={len(self.theta)}, temperature={self.temperature}"
 
 
-class _Layer(PredicateNeuron):
-    """``pairs`` holds the two inputs of each gate. ``options`` are PredicateNeuron's."""
-
-    pairs: Tensor
-
-    def __init__(self, in_features: int, pairs: Tensor, passed: int, **options: Any) -> None:
-        super().__init__(pairs.shape[1], **options)
-        self.in_features, self.out_features = in_features, pairs.shape[1] + passed
-        self.register_buffer("pairs", pairs, persistent=False)
-
-    def _check(self, truths: Tensor) -> None:
-        if truths.shape[-1] != self.in_features:
-            raise ValueError(f"{type(self).__name__} takes {self.in_features} truths, not {truths.shape[-1]}")
-
-
-class MaximalPredicateLayer(_Layer):
+class MaximalPredicateLayer(PredicateNeuron):
     """A gate for every pair of the last axis, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
 
     def __init__(self, in_features: int, **options: Any) -> None:
         if in_features < 2:
             raise ValueError(f"a maximal layer needs at least 2 inputs, not {in_features}")
-        super().__init__(in_features, torch.triu_indices(in_features, in_features, 1), 0, **options)
+        self.in_features, self.out_features = in_features, in_features * (in_features - 1) // 2
+        super().__init__(self.out_features, **options)
+        self.pairs = nn.Buffer(torch.triu_indices(in_features, in_features, 1).flatten(), persistent=False)
 
     def forward(self, truths: Tensor) -> Tensor:  # type: ignore[override]
-        self._check(truths)
-        return self.gates(*(truths.gather(-1, side.expand(*truths.shape[:-1], -1)) for side in self.pairs))
+        batch = _batch_of(truths, self.in_features)
+        return self.gates(truths.gather(-1, self.pairs.expand(*batch, -1)).view(*batch, 2, self.out_features))
 
 
-class MinimalPredicateLayer(_Layer):
+class MinimalPredicateLayer(PredicateNeuron):
     """A gate for each of (0, 1), (2, 3), ... of the last axis. An odd input at the end passes through."""
 
     def __init__(self, in_features: int, **options: Any) -> None:
-        super().__init__(in_features, torch.arange(in_features // 2 * 2).view(-1, 2).T, in_features % 2, **options)
+        self.in_features, self.out_features = in_features, (in_features + 1) // 2
+        super().__init__(in_features // 2, **options)
 
     def forward(self, truths: Tensor) -> Tensor:  # type: ignore[override]
-        self._check(truths)
-        paired, odd = truths.split([2 * len(self.theta), self.in_features % 2], -1)
-        gates = self.gates(*(side.contiguous() for side in paired.unflatten(-1, (len(self.theta), 2)).unbind(-1)))
-        return torch.cat([gates, odd], -1) if self.in_features % 2 else gates
+        batch, (count, odd) = _batch_of(truths, self.in_features), divmod(self.in_features, 2)
+        gates = self.gates((truths[..., :-1] if odd else truths).view(*batch, count, 2).transpose(-1, -2).contiguous())
+        return torch.cat([gates, truths[..., -1:]], -1) if odd else gates
+
+
+def _batch_of(truths: Tensor, width: int) -> list[int]:
+    *batch, given = truths.shape
+    if given != width:
+        raise ValueError(f"the layer takes {width} truths, not {given}")
+    return batch
 
 
 class LogicCore(nn.Sequential):

@@ -1,0 +1,87 @@
+"""Activation functions, as real cells and as tables."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from sheffer.cells import Graph, IntegerBuilder
+from sheffer.cells.identities import RealBuilder
+from sheffer.cells.kinds import Array, Mul
+from sheffer.model.importing.rounding import point_for
+
+_MOST_DIRECT_BITS = 7  # a table with a longer address is interpolated
+# GELU is x · (1 + tanh(x · P(x²))) / 2. The first P is a fit that is within 4e-6 of it, and the second is torch's.
+_GELU = {
+    "gelu": (1.21211997e-06, -3.26205658e-05, -1.10656632e-04, 3.64328607e-02, 7.97854512e-01),
+    "gelu_tanh": (0.044715 * math.sqrt(2 / math.pi), math.sqrt(2 / math.pi)),
+}
+
+
+@dataclass(frozen=True)
+class Activation:
+    name: Literal["relu", "elu", "gelu", "gelu_tanh", "sigmoid", "tanh"]
+    alpha: float = 1.0
+
+    def flat(self, bits: int) -> tuple[float, float]:
+        """Beyond these it has settled, to well within a step."""
+        decay = (bits + 1) * math.log(2)
+        ends = {
+            "relu": (0.0, math.inf),
+            "elu": (-decay, math.inf),
+            "sigmoid": (-decay, decay),
+            "tanh": (-decay / 2, decay / 2),
+        }
+        return ends.get(self.name, (-math.sqrt(2 * decay), math.inf))
+
+    def real(self, builder: RealBuilder, x: int) -> int:
+        match self.name:
+            case "relu":
+                return builder.function("ramp", x)
+            case "tanh":
+                return builder.function("tanh", x)
+            case "sigmoid":
+                return builder.line(builder.function("tanh", builder.line(x, 0.5)), 0.5, 0.5)
+            case "elu":
+                below = builder.exp(builder.line(builder.function("ramp", builder.line(x, -1.0)), -1.0))
+                return builder.sum([(builder.function("ramp", x), 1.0), (below, self.alpha)], -self.alpha)
+        square, series = builder.times(x, x), builder.const(0.0)
+        for coefficient in _GELU[self.name]:
+            series = builder.line(builder.times(series, square), 1.0, coefficient)
+        return builder.times(x, builder.line(builder.function("tanh", builder.times(x, series)), 0.5, 0.5))
+
+    def __call__(self, values: Array) -> Array:
+        builder = RealBuilder()
+        return builder.graph([self.real(builder, builder.input(0))]).evaluate(values[:, None])[:, 0]
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """An activation's circuit on one input, the binary places of its result, and that result for each code."""
+
+    graph: Graph
+    point: int
+    results: Array
+
+
+@lru_cache(256)
+def tabulated(activation: Activation, point: int, low: int, high: int, bits: int) -> Tabulated:
+    """A direct table, or lines between exactly rounded knots, so that a flat end is exact."""
+    address_bits = (high - low).bit_length()
+    between = 0 if address_bits <= _MOST_DIRECT_BITS else max(address_bits - bits // 2 - 1, 0)
+    first = low >> between
+    knots = activation(np.arange(first, (high >> between) + 1 + bool(between)) * 2.0 ** (between - point))
+    result_point = min(point_for(max(np.ptp(knots), 2.0**-bits), bits), 2 * bits)
+    entries = np.floor(knots * 2.0**result_point + 0.5).astype(np.int64)
+    builder = IntegerBuilder([(low, high)])
+    code = builder.input(0)
+    segment = builder.sum([(builder.slice(code, between), 1)], -first)
+    result = builder.table(segment, entries.tolist())
+    if between:
+        rise = builder.add(Mul((builder.table(segment, np.diff(entries).tolist()), builder.slice(code, 0, between))))
+        result = builder.sum([(result, 1), (builder.round(rise, between), 1)])
+        result = builder.clamp(result, int(entries.min()), int(entries.max()), flagged=False)
+    graph = builder.graph([result])
+    return Tabulated(graph, result_point, graph.evaluate(np.arange(low, high + 1)[:, None])[:, 0])

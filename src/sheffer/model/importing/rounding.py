@@ -1,0 +1,78 @@
+"""Fixed-point words, and the rounding of a step's operands: once for torch, and once as cells."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sheffer.cells import IntegerBuilder
+from sheffer.model.predicates import straight_through
+
+_MARGIN = 0.125  # of the range that was seen, on each side
+
+
+class Word(NamedTuple):
+    """The integer cell whose code, times ``2**-point``, is a value."""
+
+    place: int
+    point: int
+
+
+def snapped(values: Tensor, point: Tensor | int) -> Tensor:
+    """Rounded half up to so many binary places, with the gradient of the values."""
+    return straight_through(torch.floor(values * 2.0**point + 0.5) / 2.0**point, values)
+
+
+def point_for(span: float, bits: int) -> int:
+    """The most binary places at which a span has no more than ``2**bits`` codes."""
+    return math.floor(math.log2((2**bits - 1) / span))
+
+
+class Rounder(nn.Module):
+    """Rounds and clamps each of some values. Beyond ``flat`` their reader does not change, so a clamp is no fault."""
+
+    def __init__(self, count: int, flat: tuple[float, float] = (-math.inf, math.inf)) -> None:
+        super().__init__()
+        self.flat = flat
+        self.formats = nn.Buffer(torch.zeros(3, count, dtype=torch.int64))  # point, lowest code, highest code
+
+    @property
+    def points(self) -> Tensor:
+        return self.formats[0].double()
+
+    def fit(
+        self, builder: IntegerBuilder, words: Sequence[Word], seen: Tensor, bits: int, *, shared: bool = False
+    ) -> None:
+        """Give each ``bits`` of resolution over the range that it was seen to take, with a margin."""
+        lows, highs = (seen.min().expand(len(words)), seen.max().expand(len(words))) if shared else seen.aminmax(dim=0)
+        for number, (word, low, high) in enumerate(zip(words, lows.tolist(), highs.tolist(), strict=True)):
+            unit, (least, most) = 2.0**-word.point, builder.ranges[word.place]
+            margin = _MARGIN * (high - low) or abs(high) / 2 or (most - least) * unit / 16
+            low, high = low - margin, high + margin
+            if most - least < 2**bits:
+                low, high = least * unit, most * unit
+            low, high = (min(max(end, least * unit, self.flat[0]), most * unit, self.flat[1]) for end in (low, high))
+            span = high - low or margin or unit
+            point = min(point_for(span, bits), word.point)
+            # Ends at powers of two make the cheapest clamps.
+            first, last = math.floor(low * 2.0**point), math.ceil(high * 2.0**point)
+            ends = -(1 << (~first).bit_length()) if first < 0 else 0, (1 << max(last, 1).bit_length()) - 1
+            self.formats[:, number] = torch.tensor([point, *ends])
+
+    def forward(self, values: Tensor) -> Tensor:
+        low, high = self.formats[1:] / 2.0**self.points
+        return snapped(values, self.points).clamp(low, high)
+
+    def integer(self, builder: IntegerBuilder, words: Sequence[Word]) -> list[Word]:
+        rounded = []
+        for word, (point, low, high) in zip(words, self.formats.T.tolist(), strict=True):
+            place = builder.round(word.place, word.point - point)
+            least, most = builder.ranges[place]
+            free_low, free_high = low <= self.flat[0] * 2.0**point, high + 1 >= self.flat[1] * 2.0**point
+            place = builder.clamp(
+                place, low if free_low else min(least, high), high if free_high else max(most, low), flagged=False
+            )
+            rounded.append(Word(builder.clamp(place, low, high), point))
+        return rounded
