@@ -158,7 +158,7 @@ def atoms(work: Path) -> Targets:
 
     models, ours, theirs = over_seeds(3, run)
     (rows, _), (x, y) = atom_rows(20_000), atom_rows(20_000)
-    answers, luts = in_rtl(models[0], rows, x, work / "atoms", bits=6, weight_bits=8)
+    answers, luts = in_rtl(models[0], rows, x, work / "atoms", bits=6, weight_bits=11)
     print_result(
         "20 atoms, BCE", "9.9e-07, 3.8e-06", ours, theirs, rtl := loss(answers.double(), y.double()).item(), luts
     )

@@ -34,6 +34,12 @@ def exported_formula(_exported_formula, tmp_path):
     return shutil.copytree(_exported_formula, tmp_path / "out")
 
 
+@pytest.fixture(autouse=True)
+def few_sweeps(monkeypatch):
+    """The tests' tables are easy. The command line, in its own process, still searches in full."""
+    monkeypatch.setattr("sheffer.model.classifier.training._MOST_SWEEPS", 30)
+
+
 @pytest.fixture
 def little_refining(monkeypatch):
     monkeypatch.setattr("sheffer.quantise.compiler._MOST_REFINEMENTS", 6)

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import random
+import re
 import subprocess
 import sys
 from functools import cache
@@ -224,3 +225,16 @@ def rule_table(rows=600, seed=0):
     generator = np.random.default_rng(seed)
     frame = pd.DataFrame({name: generator.uniform(0, 10, rows).round(2) for name in ("heat", "load", "noise")})
     return frame.assign(state=np.where((frame.heat > 4) & (frame.load < 7), "alarm", "fine"))
+
+
+def by_the_printed_rules(rules, row):
+    """The class that a reader of the rules would give. They never mix and, or and xor without brackets."""
+    scores = {}
+    for line in rules:
+        if start := re.fullmatch(r"(.*): start at (-?\d+)", line):
+            label, scores[start[1]] = start[1], int(start[2])
+        else:
+            vote, condition = line.split(" if ")
+            condition = re.sub(r"\w+ (>=|<) [-\d.e]+", r"(\g<0>)", condition)
+            scores[label] += int(vote) * bool(eval(condition.replace(" xor ", " ^ "), {}, dict(row)))
+    return max(scores, key=scores.get)

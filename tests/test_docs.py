@@ -20,6 +20,13 @@ def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
     assert "start at" in capsys.readouterr().out
 
 
+def test_the_torch_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(example("torch.md", "python"), names := {})
+    assert (names["network"](names["x"]).argmax(1) == names["y"]).float().mean() > 0.9
+    assert (tmp_path / "out/mine/rtl/model.v").exists()
+
+
 def test_the_fabric_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(example("fabric.md", "python"), {})

@@ -5,13 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 Result = TypeVar("Result")
 
 
 def side_by_side(jobs: Sequence[Callable[[Event], Result]]) -> list[Result]:
-    """Each job is given an event that asks it to give up. The last runs in this thread, under its thread limits."""
+    """Each job is given an event that asks it to give up. The last runs in this thread."""
     stop = Event()
-    with ThreadPoolExecutor(len(jobs)) as threads:
+    # OpenMP's limit is a thread's own, and is not inherited.
+    with ThreadPoolExecutor(len(jobs), initializer=threadpool_limits, initargs=(1, "openmp")) as threads:
         try:
             others = [threads.submit(job, stop) for job in jobs[:-1]]
             last = jobs[-1](stop)

@@ -4,29 +4,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
+from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.model_selection import train_test_split
-from support import in_verilator, rule_table
+from support import by_the_printed_rules, in_verilator, rule_table
 
 import sheffer
+from sheffer.data.dataset import split_table
+from sheffer.data.reading import read_table
+from sheffer.metrics import row_errors
+from sheffer.model.classifier.pictures import picture_in
 from sheffer.model.front import Point, ranked
 
 
 def module_answers(result, frame):
     rows = frame[list(result.columns)].to_numpy(float)
     return np.array(result.design.outputs[0].labels)[result.module(torch.tensor(rows)).argmax(-1).numpy()]
-
-
-def by_the_printed_rules(rules, row):
-    """The class that a reader of the rules would give. The rules are in Python's syntax, but for xor."""
-    scores = {}
-    for line in rules:
-        if start := re.fullmatch(r"(.*): start at (-?\d+)", line):
-            label, scores[start[1]] = start[1], int(start[2])
-        else:
-            vote, condition = line.split(" if ")
-            scores[label] += int(vote) * eval(f"({condition})".replace(" xor ", ") != ("), {}, dict(row))
-    return max(scores, key=scores.get)
 
 
 def test_torch_integer_rtl_and_printed_rules_agree_on_and_beside_each_threshold(tmp_path):
@@ -119,3 +112,102 @@ def test_the_smallest_within_one_paired_standard_error_is_chosen():
 def test_a_budget_below_any_classifier_fails(tmp_path):
     with pytest.raises(sheffer.CheckError, match="budget of 2 LUT4 cannot be met"):
         sheffer.train(load_wine(as_frame=True).frame, target="target", max_luts=2, out=tmp_path)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_row_errors_add_up_to_scikit_learns_metrics_and_are_their_influence(classes):
+    generator = np.random.default_rng(0)
+    truth = np.minimum(generator.geometric(0.7, 2000) - 1, classes - 1)
+    answers = np.where(generator.random(2000) < 0.7, truth, generator.integers(classes, size=2000))
+
+    def f1(rows):
+        return f1_score(truth[rows], answers[rows], average="binary" if classes == 2 else "macro")
+
+    everything, errors = np.arange(2000), row_errors("f1", answers, truth, classes)
+    assert 1 - errors.mean() == pytest.approx(f1(everything))
+    assert 1 - row_errors("balanced_accuracy", answers, truth, classes).mean() == pytest.approx(
+        balanced_accuracy_score(truth, answers)
+    )
+    for row in range(12):
+        loss = f1(np.delete(everything, row)) - f1(everything)
+        assert 2000 * loss == pytest.approx(errors[row] - errors.mean(), rel=0.1)
+
+
+def rare_table(rows, seed):
+    """One row in twenty is a fault, whose reading is 1.5 higher on average. Bayes's rule is known."""
+    generator = np.random.default_rng(seed)
+    fault = generator.random(rows) < 0.05
+    frame = pd.DataFrame({"reading": generator.normal(1.5 * fault), "noise": generator.normal(size=rows)})
+    return frame.assign(state=np.where(fault, "fault", "sound"))
+
+
+def test_the_metric_moves_the_threshold_and_probabilities_stay_calibrated(tmp_path):
+    train, test = rare_table(3000, 0), rare_table(20_000, 1)
+    truly = 1 / (1 + 19 * np.exp(1.125 - 1.5 * test.reading))
+    scores = {}
+    for metric in ("accuracy", "Balanced-Accuracy", "F1"):
+        result = sheffer.train(train, target="state", test=test, metric=metric, scores=True, max_luts=30, out=tmp_path)
+        scores[metric], answers = result.report["score"], sheffer.predict(result, test)
+        assert list(answers) == ["state", "score(fault)", "score(sound)", "P(fault)", "P(sound)"]
+        assert scores[metric]["f1"] == pytest.approx(f1_score(test.state, answers.state, pos_label="fault"))
+        assert answers["P(fault)"].mean() == pytest.approx(0.05, abs=0.02)
+        assert (answers["P(fault)"] - truly).abs().mean() < 0.035
+        assert np.allclose(answers["P(fault)"] + answers["P(sound)"], 1)
+    # The best that can be had: accuracy 0.953, balanced accuracy 0.773 and F1 0.386.
+    assert scores["accuracy"]["fixed"] > 0.945
+    assert scores["Balanced-Accuracy"]["balanced_accuracy"] > 0.75 > 0.65 > scores["accuracy"]["balanced_accuracy"]
+    assert scores["F1"]["f1"] > 0.34
+
+
+def test_many_classes_with_their_scores_in_verilog(tmp_path):
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.integers(0, 16, (700, 2)), columns=["row", "column"])
+    frame["cell"] = [f"r{row // 4}c{column // 6}" for row, column in frame.to_numpy()]
+    result = sheffer.train(frame, target="cell", scores=True, out=tmp_path)
+    assert len(result.design.outputs) == 13 and result.report["score"]["fixed"] > 0.97
+    rows = frame[[port.name for port in result.design.inputs]].to_numpy(float)
+    answers = result.design.decode(in_verilator(result.design, result.design.encode(rows)))
+    assert (answers[:, 0] == answers[:, 1:].argmax(axis=1)).all()
+    assert answers == pytest.approx(result.design.real.evaluate(rows))
+
+
+def test_a_tiny_table_gets_a_tiny_circuit(tmp_path):
+    def table(rows, seed):
+        generator = np.random.default_rng(seed)
+        frame = pd.DataFrame(generator.normal(size=(rows, 12))).add_prefix("x")
+        return frame.assign(y=(frame.x3 > 0) ^ (generator.random(rows) < 0.1))
+
+    report = sheffer.train(table(70, 0), target="y", test=table(3000, 1), out=tmp_path).report
+    assert report["score"]["fixed"] > 0.8 and report["estimate"]["lut4"] < 12
+    assert sheffer.train(table(10, 2), target="y", out=tmp_path).report["job"]["rows"]["train"] == 6
+
+
+def test_pictures_are_found_from_their_values_alone():
+    def picture(pixels):
+        frame = pd.DataFrame(pixels.reshape(len(pixels), -1)).add_prefix("p").assign(y=digits.target)
+        return picture_in(split_table(read_table(frame), None, "y", None, (), 0)[0])
+
+    digits = load_digits()
+    pixels = np.pad(digits.images.repeat(2, axis=1).repeat(2, axis=2), [(0, 0), (0, 0), (1, 3)])
+    found = picture(pixels)
+    assert (found.height, found.width) == (16, 20)
+    rows = pixels.reshape(len(pixels), -1)[:200, found.places]
+    assert 0.8 < np.corrcoef(found.jittered(rows, np.random.default_rng(0)).ravel(), rows.ravel())[0, 1] < 0.98
+    assert picture(np.random.default_rng(0).permutation(pixels.reshape(len(pixels), -1), axis=1)) is None
+    assert picture(np.random.default_rng(0).normal(size=(len(pixels), 144)).cumsum(axis=1)) is None
+
+
+def test_a_table_of_pictures_trains(tmp_path):
+    generator = np.random.default_rng(0)
+    upright, places = generator.random(400) < 0.5, generator.uniform(2, 7, (400, 1, 1))
+    y, x = np.indices((10, 10))
+    pixels = 255 * np.exp(-((np.where(upright[:, None, None], x, y) - places) ** 2) / 3)
+    frame = pd.DataFrame(pixels.reshape(400, -1).round()).add_prefix("p").assign(upright=upright)
+    assert sheffer.train(frame, target="upright", max_luts=40, out=tmp_path).report["score"]["fixed"] > 0.95
+
+
+def test_classifier_options_are_refused_elsewhere(tmp_path):
+    with pytest.raises(sheffer.InputError, match="--metric and --scores are for classes"):
+        sheffer.train(rule_table(), target="heat", scores=True, out=tmp_path)
+    with pytest.raises(sheffer.InputError, match="balanced_accuracy"):
+        sheffer.train(rule_table(), target="state", metric="auc", out=tmp_path)

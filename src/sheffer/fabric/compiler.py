@@ -91,12 +91,19 @@ def compile_design(design: Design, grid: Grid) -> Compiled:
     remedy = (
         f"The smallest grid found for it is --tiles {larger.size}."
         if larger
-        else "No grid holds it. Set a lower --max-luts."
+        else "No grid holds it. Set a lower --max-luts, or `sheffer pick` a smaller design."
     )
     raise CheckError(
         f"The design does not fit {grid.size} tiles: it has {compiler.dataflow(_LONGEST_RUN).instructions:,} "
         f"instructions and {len(design.inputs):,} inputs. {remedy}"
     )
+
+
+def fits(design: Design, grid: Grid) -> bool:
+    try:
+        return _Compiler(design, grid).fastest() is not None
+    except TooWideError:
+        return False
 
 
 class _Compiler:

@@ -12,12 +12,14 @@ from threadpoolctl import threadpool_limits
 from sheffer.cells import Design, Graph, Port, kinds
 from sheffer.cells.names import module_name
 from sheffer.errors import CheckError, InputError
+from sheffer.fabric import fits
 from sheffer.flow.fronts import front_files, marked
 from sheffer.flow.stages import Trained, goal_of
 from sheffer.formula.compiler import FormulaCompiler, ordered_ranges
 from sheffer.formula.printing import formula_texts, graph_text
 from sheffer.formula.rpn import formula_of, rpn_lines
 from sheffer.formula.syntax import parse
+from sheffer.parts import PARTS
 from sheffer.progress import working
 from sheffer.project import Project
 from sheffer.quantise import Compiled, assessed
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from sheffer.model.front import Point
 
 _FORMULA_TEST_ROWS = 1_000_000
+_ROOM_IN_A_PART = 0.8  # the rest is for a shell, and for an estimate that is low
 
 
 def run_job(project: Project, synthesized: Callable[[Design], int] | None = None) -> Iterator[Trained]:
@@ -130,6 +133,10 @@ def _table_job(project: Project) -> list[Trained]:
             f"The budget of {project.max_luts} LUT4 cannot be met: the smallest design found is estimated at "
             f"{smallest:.0f}. Raise --max-luts."
         )
+    if classes and (held := _held_by_hardware(points, order, project))[0] is not order[0]:
+        room = "fabric" if project.grid else "part"
+        notes.append(f"A design of about {order[0].luts:.0f} LUT4 scored better, but does not fit the {room}.")
+        order = held
     name = project.name or module_name(
         Path(project.data).name.split(".")[0] if isinstance(project.data, str | Path) else "model"
     )
@@ -160,6 +167,23 @@ def _table_job(project: Project) -> list[Trained]:
         replace(made[place], facts={"job": job, **made[place].facts, "front": marked(front, place)}, files=files)
         for place in map(kept.index, order)
     ]
+
+
+def _held_by_hardware(points: list["Point"], order: list["Point"], project: Project) -> list["Point"]:
+    """The order of preference among ever smaller points, until the first fits the fabric or the part."""
+    from sheffer.model.front import ranked
+
+    def held(point: "Point") -> bool:
+        if project.grid:
+            return fits(point.design.without_unused_inputs(), project.grid)
+        return bool(project.max_luts) or point.luts <= _ROOM_IN_A_PART * PARTS[project.part].luts
+
+    while not held(order[0]):
+        points = [point for point in points if point.luts < order[0].luts and point.design.used_inputs()]
+        if not points:
+            break
+        order = ranked(points, project.max_luts)
+    return order
 
 
 def _fixed_ports(project: Project, table: "Table", data: "Dataset") -> dict[str, Port]:

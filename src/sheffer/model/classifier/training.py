@@ -30,8 +30,6 @@ from sheffer.threads import side_by_side
 
 _MOST_LUTS = 5000  # where the ladder ends when there is no budget
 _FEWEST_SWEEPS, _MOST_SWEEPS = 20, 600
-# Of a class's rarity, as its weight. The best threshold for F1 depends on the score, so the validation rows choose.
-_WEIGHT_POWERS = {"accuracy": [0.0], "balanced_accuracy": [1.0], "f1": [0.5, 0.25, 0.75, 0.0]}
 _BELOW_BUDGET = (0.98, 0.95)  # the last rung of each chain, as a share of the user's budget
 
 
@@ -75,6 +73,16 @@ def train_classifier(
     return points
 
 
+def _best_for_f1(opinions: Array, balance: Array, random: np.random.Generator) -> Array:
+    """Class weights, as a power of rarity. Labels are drawn from the teacher, since a rare class has few real ones."""
+    opinions = np.tile(opinions, (max(200_000 // opinions.size, 1), 1))
+    drawn = (opinions.cumsum(axis=1)[:, :-1] < random.random((len(opinions), 1))).sum(axis=1)
+    return min(
+        (balance**power for power in np.linspace(0, 1, 11)),
+        key=lambda weights: row_errors("f1", (opinions * weights).argmax(axis=1), drawn, len(balance)).mean(),
+    )
+
+
 class _Ladder:
     def __init__(self, data: Dataset, ports: Sequence[Port], metric: Metric, random: np.random.Generator) -> None:
         self.data, self.metric, self.classes = data, metric, len(data.target.labels or ())
@@ -82,11 +90,9 @@ class _Ladder:
         balance = counts.max() / counts
         working("train: fitting a teacher")
         teacher = fit_teacher(data, balance ** (metric != "accuracy"), random)
-        powers = _WEIGHT_POWERS[metric]
-        opinions = teacher(data.validation.x)
-        self.class_weights = min(
-            (balance**power for power in powers), key=lambda weights: self._errors(opinions * weights).mean()
-        )
+        self.class_weights = balance ** (metric == "balanced_accuracy")
+        if metric == "f1":
+            self.class_weights = _best_for_f1(teacher(data.validation.x[:2000]), balance, random)
         working("train: making rows for the circuit to learn from")
         self.lessons = lessons_from(teacher, data, ports, self.class_weights, random)
         self.checks = encoded(ports, data.validation.x)
@@ -94,15 +100,18 @@ class _Ladder:
     def climb(self, smallest: int, max_luts: int | None, random: np.random.Generator) -> list[_Rung]:
         """Two chains take alternate rungs, each from its last forest. They never meet, so a seed fixes the result."""
         rows, columns = self.data.train.x.shape
-        top = max_luts or max(min(1200 * math.sqrt(self.lessons.scored), rows / 2, _MOST_LUTS), 6 * smallest)
-        budgets = [max(top * share, smallest) for share in (_BELOW_BUDGET if max_luts else (1, 0.7))]
+        top = max(min(1200 * math.sqrt(self.lessons.scored), rows / 2, _MOST_LUTS), 6 * smallest)
+        # A budget far above what the rows can fill would only draw effort away from the sizes that they can.
+        aimed = max_luts is not None and max_luts <= 4 * top
+        ends = [(max_luts or 0) * share for share in _BELOW_BUDGET] if aimed else [top, 0.7 * top]
+        budgets = [max(end, smallest) for end in ends]
         while budgets[-1] > smallest:
             # Large forests are dear, and differ little.
             budgets.append(max(budgets[-1] / (1.16 + 0.08 * math.log2(1 + budgets[-1] / 150)) - 0.5, smallest))
         seconds = 30 * (min(rows, 100_000) / 13_000) ** 0.7 * max(columns / 16, 1) ** 0.4
         working("train: searching (the first search on a machine compiles its loops, which takes half a minute)")
         chains = [
-            partial(self._chain, budgets[first::2][::-1], seconds, bool(max_luts), own)
+            partial(self._chain, budgets[first::2][::-1], seconds, aimed, own)
             for first, own in enumerate(random.spawn(2))
         ]
         return [rung for chain in side_by_side(chains) for rung in chain]
