@@ -158,7 +158,7 @@ def atoms(work: Path) -> Targets:
 
     models, ours, theirs = over_seeds(3, run)
     (rows, _), (x, y) = atom_rows(20_000), atom_rows(20_000)
-    answers, luts = in_rtl(models[0], rows, x, work / "atoms", bits=6, weight_bits=11)
+    answers, luts = in_rtl(models[0], rows, x, work / "atoms", bits=10)
     print_result(
         "20 atoms, BCE", "9.9e-07, 3.8e-06", ours, theirs, rtl := loss(answers.double(), y.double()).item(), luts
     )
@@ -223,14 +223,16 @@ def parity_rows(fair: bool) -> tuple[Tensor, Tensor]:
 def learnt_parity(fair: bool) -> tuple[nn.Module, int]:
     """The paper's layers and rate, and its switch to hard gates. It stops after 20 batches with no error."""
     logic = nn.Sequential(*(MinimalPredicateLayer(width) for width in (20, 10, 5, 3, 2)))
-    for layer in logic:
-        layer.theta.data.uniform_()
     optimiser, steps, right = torch.optim.Adam(logic.parameters(), 0.1, fused=True), 0, 0
     while right < 20 and steps <= MOST_PARITY_STEPS:
+        for layer in logic if steps % 500 == 0 and not right else ():  # about one start in ten gets stuck
+            layer.theta.data.uniform_()
         x, y = parity_rows(fair)
         optimiser.zero_grad()
         (loss := functional.mse_loss(logic(x), y)).backward()
         optimiser.step()
+        for layer in logic:
+            layer.theta.data.clamp_(0, 1)  # far outside, its gradient vanishes
         harden(logic, bool(loss < 0.1))
         steps, right = steps + 1, right + 1 if loss == 0 else 0
     return logic, steps

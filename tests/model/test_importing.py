@@ -143,8 +143,11 @@ def test_fine_tuning_wins_back_what_few_bits_lose_and_the_folder_predicts(tmp_pa
     assert report["simulation"]["mismatches"] == 0 and "score" not in report
 
 
-def test_hardening_a_quantised_network_changes_its_circuit_with_it():
+@pytest.mark.parametrize("on_bits", [False, True])
+def test_hardening_a_quantised_network_changes_its_circuit_with_it(on_bits):
     model, rows = made("soft core")
+    if on_bits:
+        model, rows = Wrapped(lambda x, layer: layer(x.float()), layer=MaximalPredicateLayer(4)), rows > rows.mean(0)
     network = quantised(model, rows, bits=6)
     soft = network(rows)
     harden(network)

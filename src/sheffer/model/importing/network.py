@@ -16,6 +16,7 @@ from sheffer.model.importing.rounding import Word, point_for
 from sheffer.model.importing.steps import Precision, Step
 from sheffer.model.importing.tracing import Tracer
 
+_DOUBLE_BITS = 53  # beyond these, torch would no longer be exact
 _SCORE_BITS = 3  # more for the scores of classes, which would often tie
 _VALUES_AT_ONCE = 1 << 24  # of the rows that choose the formats
 
@@ -93,6 +94,8 @@ class QuantisedNetwork(nn.Module):
                     seen = torch.cat([seen, step(step.rounder(seen[:, step.sources]))], 1)
                 read = step.rounder.integer(builder, read)
                 words = read if step is self.last else words + step.integer(builder, read)
+            if (widest := max(width(*ends) for ends in builder.ranges)) > _DOUBLE_BITS:
+                raise TooWideError(f"a wire needs {widest} bits, and the limit is {_DOUBLE_BITS}")
         except TooWideError as error:
             raise CheckError(f"The model cannot be built: {error}. Lower `bits`, or centre its inputs.") from error
         return builder, words

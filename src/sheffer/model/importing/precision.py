@@ -37,9 +37,9 @@ def rows_of(source: Any, option: str = "rows") -> Array:
     return rows
 
 
-def _in_batches(module: nn.Module, rows: Array) -> Tensor:
+def _in_batches(module: nn.Module, rows: Array, kind: torch.dtype = torch.float64) -> Tensor:
     with torch.no_grad():
-        results = [module(part) for part in torch.from_numpy(rows).split(1024)]
+        results = [module(part) for part in torch.from_numpy(rows).to(kind).split(1024)]
     return torch.cat(
         [torch.cat([t.reshape(len(t), -1) for t in ([r] if isinstance(r, Tensor) else r)], 1) for r in results]
     )
@@ -68,7 +68,8 @@ def quantised(
         naming["inputs"] = list(rows.columns)
     rows = rows_of(rows)
     try:
-        wanted = _in_batches(deepcopy(model).cpu().double().eval(), rows[:20_000])
+        kind = torch.float64 if any(weights.dtype == torch.float64 for weights in model.parameters()) else torch.float32
+        wanted = _in_batches(deepcopy(model).to("cpu", kind).eval(), rows[:20_000], kind).double()
     except (RuntimeError, TypeError, ValueError, AttributeError) as fault:
         raise InputError(f"The model does not run on rows of shape {rows.shape[1:]}: {fault}") from fault
     if not wanted.isfinite().all():

@@ -68,7 +68,9 @@ class Rounder(nn.Module):
     def integer(self, builder: IntegerBuilder, words: Sequence[Word]) -> list[Word]:
         rounded = []
         for word, (point, low, high) in zip(words, self.formats.T.tolist(), strict=True):
-            place = builder.round(word.place, word.point - point)
+            # A gate that was hardened after its reader was fitted has fewer places than before.
+            place = builder.sum([(word.place, 1 << max(point - word.point, 0))])
+            place = builder.round(place, max(word.point - point, 0))
             least, most = builder.ranges[place]
             free_low, free_high = low <= self.flat[0] * 2.0**point, high + 1 >= self.flat[1] * 2.0**point
             place = builder.clamp(

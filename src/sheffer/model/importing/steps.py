@@ -218,9 +218,7 @@ class Gates(Step):
             # As a product of distances from -p/q, whose interval is as tight as the truths'.
             product = _times(builder, *(_line(builder, [(word, 1)], p / q) for word in (a, b)))
             return _line(builder, [(product, q)], -p * p / q)
-        result = _line(builder, [(a, p), (b, p), (_times(builder, a, b), q)], 0)
-        point = max(a.point, 0) + max(b.point, 0) + self.coefficient_point
-        return Word(builder.sum([(result.place, 1 << point - result.point)]), point)
+        return _line(builder, [(a, p), (b, p), (_times(builder, a, b), q)], 0)
 
 
 def _times(builder: IntegerBuilder, a: Word, b: Word) -> Word:
