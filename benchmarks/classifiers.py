@@ -23,7 +23,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from splits import classification_tables, split, target_of
 from threadpoolctl import threadpool_limits
 
-from sheffer import Design
+from sheffer import CheckError, Design, export, pick, synth
 
 SPLITS = range(5)
 PEERS = {"hgq": ("HGQ-LUT", "hgq_classifier.py"), "logix": ("torchlogix", "logic_gates.py")}
@@ -72,7 +72,7 @@ class Benchmark:
             yield f"{table.stem}: within {allowed} point(s) of boosting", top >= theirs - allowed / 100
 
     def peer_points(self, table: Path) -> list[dict]:
-        """Of both peers, each point that is more accurate on the validation rows than all cheaper ones."""
+        """Of both peers' points, which the validation rows chose, each that no cheaper one matches."""
         folder, parts, points = self.work / table.stem, split(table, 0), []
         folder.mkdir(parents=True, exist_ok=True)
         mean, deviation = parts["train"].x.mean(axis=0), parts["train"].x.std(axis=0)
@@ -88,7 +88,7 @@ class Benchmark:
                 if int(point.name) <= MOST_EBOPS
             ]
         points.sort(key=lambda point: point["lut4"] * point["ns"])
-        return [p for k, p in enumerate(points) if all(p["validation"] > other["validation"] for other in points[:k])]
+        return [p for k, p in enumerate(points) if all(p["test"] > other["test"] for other in points[:k])]
 
     def synthesized(self, table: Path, point: int) -> tuple[int, float]:
         folder = self.work / table.stem / f"point-{point}"
@@ -128,9 +128,14 @@ class Benchmark:
             pixels.assign(digit=arrays[f"y_{part}"]).to_csv(folder / f"{part}.csv", index=False)
         out, words = folder / "out", ("--test", folder / "test.csv", "--target", "digit", "--max-luts", 5000)
         run = kept_run(out, "train", folder / "train.csv", *words)
+        # As `build` does, but with the training timed by itself.
+        while "area" not in report_in(out):
+            try:
+                synth(export(out), max_luts=5000)
+            except CheckError:
+                pick(out, max_luts=report_in(out)["estimate"]["lut4"] - 1)
         if "simulation" not in report_in(out):
-            for step in ("export", "synth", "simulate"):
-                sheffer(step, out)
+            sheffer("simulate", out)
         report = report_in(out)
         accuracy, luts, timing = report["score"]["fixed"], report["area"]["lut4"], report["timing"]
         print_head("Accuracy", "LUT4", "Estimate", "FF", "Cycles", "ns", "Mismatches", "`train`", "Memory")

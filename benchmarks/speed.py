@@ -30,14 +30,16 @@ def main(folder: Path) -> None:
     print_row("`--help`", "", f"{command('--help').seconds:.2f} s", "")
     for rows in (500, 20_000, 200_000):
         frame = table(rows)
-        for kind, y in (("regressor", frame.y), ("classifier", np.where(frame.y > frame.y.median(), "high", "low"))):
-            frame.assign(y=y).to_csv(folder / "table.csv", index=False)
-            run = command("train", folder / "table.csv", "--target", "y", "--max-luts", 300, "-o", folder / kind)
-            print_row(f"`train`, {kind}, 300 LUT4", f"{rows:,}", f"{run.seconds:.0f} s", f"{run.peak_mb:.0f} MB")
-    out = folder / "classifier"
+        frame.to_csv(folder / "table.csv", index=False)
+        run = command("train", folder / "table.csv", "--target", "y", "--max-luts", 300, "-o", folder / "regressor")
+        print_row("`train`, regressor, 300 LUT4", f"{rows:,}", f"{run.seconds:.0f} s", f"{run.peak_mb:.0f} MB")
+    frame = table(20_000)
+    out = sheffer.train(
+        frame.assign(y=frame.y > frame.y.median()), folder / "classifier", target="y", max_luts=300
+    ).folder
     for step in ("export", "simulate", "synth", "report"):
         run = command(step, out)
-        print_row(f"`{step}`, that classifier", "", f"{run.seconds:.1f} s", f"{run.peak_mb:.0f} MB")
+        print_row(f"`{step}`, a classifier", "", f"{run.seconds:.1f} s", f"{run.peak_mb:.0f} MB")
 
     print()
     print_head("Engine", "Command line, rows/s", "Python, rows/s")

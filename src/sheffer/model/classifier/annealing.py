@@ -33,6 +33,8 @@ class State:
     price: float = 0.01
     """Mean loss per LUT."""
     luts: float = 0.0
+    deep: bool = True
+    """A fabric spends an instruction on each step of a deep tree, but only two on a tree of four predicates."""
 
 
 @dataclass(frozen=True)
@@ -72,21 +74,19 @@ def anneal(lessons: Lessons, start: State, budget: float, sweeps: int, heat: flo
         chain.sweep(temperature, int(effort.sample * 3**done**2 * (2 if done == 1 else 1)))
         luts = recount(chain.prices, chain.forest)
         if luts <= budget and number >= final and (loss := loss_in(chain.window, chain.slope)) < least:
-            best, least = (
-                State(chain.forest.with_room(0), tuple(chain.candidates), chain.slope, chain.price, luts),
-                loss,
-            )
+            forest, candidates = chain.forest.with_room(0), tuple(chain.candidates)
+            best, least = State(forest, candidates, chain.slope, chain.price, luts, start.deep), loss
         # The price of a LUT moves until the forest just fills the budget.
         excess = np.clip(np.log(max(luts, 1) / budget) + (0.1 if number >= sweeps else 0.01), -0.5, 0.5)
         chain.price = max(
             chain.price * np.exp(min(0.4 + 30 / sweeps, 1.2) * excess), _LEAST_PRICE / lessons.targets.shape[1]
         )
-    return best or State(Forest.empty(len(lessons.targets)), start.candidates, price=chain.price)
+    return best or State(Forest.empty(len(lessons.targets)), start.candidates, price=chain.price, deep=start.deep)
 
 
 class _Chain:
     def __init__(self, lessons: Lessons, start: State, budget: float, random: np.random.Generator) -> None:
-        self.lessons, self.random = lessons, random
+        self.lessons, self.random, self.deep = lessons, random, start.deep
         self.slope, self.price = start.slope, start.price * (max(start.luts, 4) / budget) ** 1.5
         self.forest = start.forest.with_room(max(int(budget / 3) - len(start.forest.vote), 0) + 8)
         singles = len(lessons.singles)
@@ -131,7 +131,7 @@ class _Chain:
         """Visit every tree, refit the slope, and offer some other pairs. The temperature is in LUTs."""
         trees = np.count_nonzero(self.forest.vote) / self.lessons.scored
         price = self.price * self.window.scores.shape[1] * UNIT
-        settings = Settings(price, price * temperature, math.exp(self.slope / 2), self.noise)
+        settings = Settings(price, price * temperature, math.exp(self.slope / 2), self.deep, self.noise)
         self._revive()
         births = int(1.5 + trees / 10)
         passes = max(int(_FEWEST_VISITS / (trees + births)), 1)

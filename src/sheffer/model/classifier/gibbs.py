@@ -57,6 +57,7 @@ class Settings(NamedTuple):
     price: float  # loss per LUT
     temperature: float
     step: float  # what one vote multiplies a root by
+    deep: bool  # whether a branch may hold several predicates, and a formula name one twice
     noise: Array  # Gumbel noise, so that the least energy is a draw
 
 
@@ -289,7 +290,7 @@ def _draw_table(
             sums[2, reads] += settings.price * luts * (reads >> slot & 1)
 
     noise, least, chosen = settings.noise[_below(random, NOISE) :], 1e38, tables[lut]
-    for choice in range(len(known.simple) + 18):
+    for choice in range(len(known.simple) + 18 * settings.deep):
         if choice < len(known.simple):
             table, repeats = int(known.simple[choice]) & TRUE, 0
         else:
@@ -410,7 +411,7 @@ def visit(
     for _ in range(1 + newborn):
         for branch in range(ROOT):
             inputs, offered = filled(leaves, branch), False
-            grows = inputs == 0 or lut_cost(inputs) > 0 or random.random() < 0.3
+            grows = inputs == 0 or (settings.deep and (lut_cost(inputs) > 0 or random.random() < 0.3))
             for slot in range(4):
                 if leaves[4 * branch + slot] or (grows and not offered and not inputs >> slot & 1):
                     offered |= leaves[4 * branch + slot] == 0

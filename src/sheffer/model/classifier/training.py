@@ -60,7 +60,7 @@ def train_classifier(
             f"{smallest} or more. Raise --max-luts."
         )
     ports = [fixed.get(c.name) or port_for(c, x, word) for c, x in zip(data.features, data.train.x.T, strict=True)]
-    ladder = _Ladder(data, ports, metric, random)
+    ladder = _Ladder(data, ports, metric, word is None, random)
     rungs = ladder.climb(smallest, max_luts, random)
 
     working("train: making the circuits")
@@ -84,7 +84,9 @@ def _best_for_f1(opinions: Array, balance: Array, random: np.random.Generator) -
 
 
 class _Ladder:
-    def __init__(self, data: Dataset, ports: Sequence[Port], metric: Metric, random: np.random.Generator) -> None:
+    def __init__(
+        self, data: Dataset, ports: Sequence[Port], metric: Metric, deep: bool, random: np.random.Generator
+    ) -> None:
         self.data, self.metric, self.classes = data, metric, len(data.target.labels or ())
         counts = np.bincount(data.train.y, minlength=self.classes) + 1.0
         balance = counts.max() / counts
@@ -95,6 +97,7 @@ class _Ladder:
             self.class_weights = _best_for_f1(teacher(data.validation.x[:2000]), balance, random)
         working("train: making rows for the circuit to learn from")
         self.lessons = lessons_from(teacher, data, ports, self.class_weights, random)
+        self.start = State(Forest.empty(self.classes), tuple(self.lessons.singles), deep=deep)
         self.checks = encoded(ports, data.validation.x)
 
     def climb(self, smallest: int, max_luts: int | None, random: np.random.Generator) -> list[_Rung]:
@@ -133,9 +136,7 @@ class _Ladder:
 
         # A small forest is best cut down from one with room for every class.
         middle = min(int(np.searchsorted(budgets, 10 + 18 * self.lessons.scored)), len(budgets) - 1)
-        large = small = annealed(
-            State(Forest.empty(self.classes), tuple(self.lessons.singles)), budgets[middle], sweeps[middle]
-        )
+        large = small = annealed(self.start, budgets[middle], sweeps[middle])
         for place in reversed(range(middle)):
             small = annealed(small, budgets[place], sweeps[place])
         for place in range(middle + 1, len(budgets)):
