@@ -83,8 +83,8 @@ def compiler(data: Path, work: Path) -> Targets:
     ]
     ranges = {f"x{k}": (1, 3) for k in range(8)}
     designs: dict[str, Design] = {
-        "letter, `--max-luts 700`": train(
-            data / "tabular/letter.csv", target="class", max_luts=700, tiles="4x4", out=work / "letter"
+        "letter, `--max-luts 2000`": train(
+            data / "tabular/letter.csv", target="class", max_luts=2000, tiles="4x4", out=work / "letter"
         ).design,
         "130 random EML terms": train(
             formula=" + ".join(terms), ranges=ranges, max_nrmse=0.01, tiles="4x4", out=work / "terms"
