@@ -33,6 +33,13 @@ class Equation:
             for side, values, train in zip("xy", pair, parts["train"], strict=True)
         }
 
+    def measurements(self, count: int = 2000, noise: float = 0.0, seed: int = 0) -> dict[str, np.ndarray]:
+        """x and y, with Gaussian noise of that share of y's RMS; and x_test and y_test, which have none."""
+        random = np.random.default_rng(seed)
+        (x_test, y_test), (x, y) = self.sample(10_000, random), self.sample(count, random)
+        y = y + noise * np.sqrt(np.mean(y**2)) * random.normal(size=count)
+        return {"x": x, "y": y, "x_test": x_test, "y_test": y_test}
+
     def words(self) -> list[str]:
         return [
             f"--formula={self.formula}",
@@ -60,7 +67,7 @@ def feynman(data: Path) -> list[Equation]:
     ]
 
 
-def drawn(data: Path) -> list[Equation]:
-    """Eight, by a fixed seed."""
+def drawn(data: Path, count: int = 8) -> list[Equation]:
+    """Some, by a fixed seed."""
     equations = feynman(data)
-    return [equations[k] for k in sorted(np.random.default_rng(0).choice(len(equations), 8, replace=False))]
+    return [equations[k] for k in sorted(np.random.default_rng(0).choice(len(equations), count, replace=False))]

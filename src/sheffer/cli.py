@@ -62,7 +62,12 @@ def _job(
     context: typer.Context,
     words: Annotated[list[str] | None, Argument(metavar="[TABLE.csv | PROJECT.yaml]", show_default=False)] = None,
     out: Annotated[Path | None, Option("-o", "--out", help="The output folder. By default: out.")] = None,
-    target: Annotated[str | None, Option(help="The column to predict.")] = None,
+    target: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="The column to predict. May be repeated, for quantities.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Rows with the same value here stay on one side of each split.")
+    ] = None,
     test: Annotated[
         Path | None, Option(help="A table to score on. By default a fifth of the rows is held out.")
     ] = None,
@@ -75,6 +80,9 @@ def _job(
     ] = None,
     scores: Annotated[
         bool | None, Option("--scores", help="Also output each class's score, so that `predict` gives probabilities.")
+    ] = None,
+    effort: Annotated[
+        float | None, Option(help="How long to search for a quantity's law and hybrid. By default: 1.")
     ] = None,
     formula: Annotated[
         list[str] | None, Option(help="Such as 'a*sin(b)'. For several outputs: 'u = a + b; v = a - b'.")
@@ -100,6 +108,7 @@ def _job(
         bool | None, Option("--bram/--no-bram", help="Let a formula use block RAM.", show_default=False)
     ] = None,
     max_luts: Budget = None,
+    max_latency_ns: Annotated[float | None, Option(help="The longest that a pipeline may take to answer.")] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same files. By default: 0.")] = None,
     name: Name = None,
     part: Part = None,

@@ -47,6 +47,7 @@ class Hardware(Strict):
     board: Board | None = None
     clock_mhz: float | None = Field(default=None, ge=1, le=2000)
     max_luts: int | None = Field(default=None, ge=1)
+    max_latency_ns: float | None = Field(default=None, gt=0)
     backend: Literal["pipeline", "fabric"] = "pipeline"
     tiles: str | None = None
     word_bits: int | None = Field(default=None, ge=FEWEST_WORD_BITS, le=MOST_WORD_BITS)
@@ -82,6 +83,8 @@ class Hardware(Strict):
     def _consistent(self) -> Self:
         if self.backend == "pipeline" and (self.tiles or self.word_bits):
             raise ValueError(f"{'--tiles' if self.tiles else '--word-bits'} is for --backend fabric")
+        if self.grid and self.max_latency_ns:
+            raise ValueError("--max-latency-ns is for the pipeline")
         if self.grid and self.name in self.grid.ports_in | self.grid.ports_out:
             raise ValueError(f"--name: {self.name!r} is one of the fabric's ports")
         if self.board and self.part != self.board.part:
@@ -96,11 +99,13 @@ class Project(Hardware):
 
     data: Any = None
     test: Any = None
-    target: str | None = None
+    target: tuple[str, ...] | None = Field(default=None, min_length=1)
+    group: str | None = None
     task: Literal["classify", "regress"] | None = None
     ignore: tuple[str, ...] = ()
     metric: Metric | None = None
     scores: bool = False
+    effort: float = Field(default=1.0, ge=0, le=100)
     formula: str | None = None
     rpn: str | None = None
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
@@ -134,10 +139,10 @@ class Project(Hardware):
     def _any_spelling(cls, metric: Any) -> Any:
         return re.sub(r"[-\s]+", "_", str(metric).strip().lower())
 
-    @field_validator("ignore", mode="before")
+    @field_validator("ignore", "target", mode="before")
     @classmethod
     def _one_or_many(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
+        return [names] if isinstance(names, str | int | float) else names
 
     @field_validator("ranges", mode="before")
     @classmethod
@@ -174,7 +179,11 @@ class Project(Hardware):
             "ranges",
             *(key for key in ("max_abs_error", "max_rel_error", "pure", "dsp", "bram") if getattr(self, key)),
         )
-        misplaced = for_formulas if self.data is not None else ("target", "task", "test", "ignore", "metric", "scores")
+        misplaced = (
+            for_formulas
+            if self.data is not None
+            else ("target", "task", "test", "ignore", "metric", "scores", "group", "effort")
+        )
         for option in misplaced:
             if option in self.model_fields_set:
                 raise ValueError(f"{flag(option)} is for a {'table' if self.data is None else 'formula'}")

@@ -52,7 +52,8 @@ def show_summary(result: "Result") -> None:
     from sheffer.reporting import printable, summary
 
     lines = summary(result.report)
-    if formula := result.report.get("formula"):
+    laws = [law["formula"] for law in result.report.get("laws", [])]
+    if (formula := result.report.get("formula")) and formula not in (*laws, f"({', '.join(laws)})"):
         lines["Formula"] = formula if len(formula) < 200 else formula[:200] + " ... (the rest is in the report)"
     notes = [("Note", note) for note in result.report.get("notes", [])]
     for heading, line in [*notes, *lines.items(), ("Files", str(result.folder))]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -47,36 +48,84 @@ class Dataset:
     validation: Rows
     layout: tuple[str, ...] = ()
     """The features' names in their order, with those of the columns that could not be features."""
+    others: tuple[Column, ...] = ()
+    """Further quantities to predict. With any, y has a column for each target."""
+
+    @property
+    def targets(self) -> tuple[Column, ...]:
+        return self.target, *self.others
 
 
 def split_table(
-    table: Table, test: Table | None, target: str, task: Task | None, ignore: Sequence[str], seed: int
+    table: Table,
+    test: Table | None,
+    target: str | Sequence[str],
+    task: Task | None,
+    ignore: Sequence[str],
+    seed: int,
+    group: str | None = None,
 ) -> tuple[Dataset, Rows, list[str]]:
-    """The dataset, the test rows, and notes on all that was guessed or left out."""
+    """The dataset, the test rows, and notes on all that was guessed or left out. A ``group``'s rows stay together."""
     notes: list[str] = []
-    target = table.find(target)
-    table = _with_target(table, target, notes)
+    names = list(dict.fromkeys(map(table.find, [target] if isinstance(target, str) else target)))
+    for name in names:
+        table = _with_target(table, name, notes)
     if len(table.frame) < MIN_ROWS:
         raise InputError(f"{table.source} has {len(table.frame)} rows with a target; at least {MIN_ROWS} are needed.")
-    goal, y = _target(table, target, task, notes)
+    if len(names) > 1 and (odd := [name for name in names if task == "classify" or not _holds_numbers(table, name)]):
+        raise InputError(f"Several targets must all be quantities, and {odd[0]!r} holds classes.")
+    goals, ys = zip(
+        *(_target(table, name, "regress" if len(names) > 1 else task, notes) for name in names), strict=True
+    )
+    goal, y = goals[0], np.column_stack(ys) if len(names) > 1 else ys[0]
+    group = group and table.find(group)
+    groups = _groups(table, test, group, names, notes) if group else None
     everything = np.arange(len(y))
-    known, held_out = (everything, everything[:0]) if test else _split(everything, y, goal, _TEST_SHARE, seed)
-    train, validation = _split(known, y, goal, _VALIDATION_SHARE, seed)
-    if np.ptp(y[train]) == 0:
-        raise InputError(f"The target {target!r} has one value in all the training rows; it needs more that differ.")
+    known, held_out = (everything, everything[:0]) if test else _split(everything, y, goal, _TEST_SHARE, seed, groups)
+    train, validation = _split(known, y, goal, _VALIDATION_SHARE, seed, groups)
+    for name, own in zip(names, ys, strict=True):
+        if np.ptp(own[train]) == 0:
+            raise InputError(f"The target {name!r} has one value in all the training rows; it needs more that differ.")
 
-    left_out = {target, *map(table.find, ignore)}
+    left_out = {*names, group, *map(table.find, ignore)}
     layout = tuple(name for name in table.frame.columns if name not in left_out)
     columns = _features(table, layout, train, notes)
     if not columns:
-        raise InputError(f"{table.source} has no column to learn {target!r} from. {' '.join(notes)}".strip())
+        raise InputError(f"{table.source} has no column to learn {names[0]!r} from. {' '.join(notes)}".strip())
     x = real_rows(table, columns)
-    test_rows = _test_rows(test, columns, goal, notes) if test else Rows(x[held_out], y[held_out])
-    return (
-        Dataset(tuple(columns), goal, Rows(x[train], y[train]), Rows(x[validation], y[validation]), layout),
-        test_rows,
-        notes,
-    )
+    test_rows = _test_rows(test, columns, goals, notes) if test else Rows(x[held_out], y[held_out])
+    parts = Rows(x[train], y[train]), Rows(x[validation], y[validation])
+    return Dataset(tuple(columns), goal, *parts, layout, goals[1:]), test_rows, notes
+
+
+def dataset_of(
+    x: Array, y: Array, names: Sequence[str], targets: Sequence[Column], groups: Array | None, seed: int
+) -> Dataset:
+    """Of numbers that are already clean, with no test rows."""
+    train, validation = _split(np.arange(len(y)), y, targets[0], _VALIDATION_SHARE, seed, groups)
+    parts = Rows(x[train], y[train]), Rows(x[validation], y[validation])
+    return Dataset(tuple(map(Column, names)), targets[0], *parts, tuple(names), tuple(targets[1:]))
+
+
+def _groups(table: Table, test: Table | None, name: str, targets: Sequence[str], notes: list[str]) -> Array:
+    if name in targets:
+        raise InputError(f"{name!r} cannot be both the target and the --group.")
+    keys = _group_keys(table, name)
+    if (missing := np.flatnonzero(keys == "")).size:
+        raise InputError(f"{table.where(int(missing[0]), name)}: the row has no group.")
+    with suppress(InputError):  # A test table need not have the column.
+        if test and (both := np.intersect1d(keys, _group_keys(test, test.find(name)))).size:
+            notes.append(f"{len(both)} group(s) of {name!r} are in both tables, so the score may flatter the design.")
+    return keys
+
+
+def _group_keys(table: Table, name: str) -> Array:
+    """Spellings of one label, or of one number, are one group. A missing one is empty."""
+    values, bad = table.parse(name)
+    if not bad.any():
+        return np.where(np.isnan(values), "", values.astype(str))
+    codes, texts = table.texts(name)
+    return np.array([*(text.casefold() for text in texts), ""])[codes]
 
 
 def _with_target(table: Table, target: str, notes: list[str]) -> Table:
@@ -122,8 +171,10 @@ def _target(table: Table, name: str, task: Task | None, notes: list[str]) -> tup
     return Column(name, labels), label_codes(table, name, labels)[0].astype(np.int64)
 
 
-def _split(rows: Array, y: Array, target: Column, share: float, seed: int) -> tuple[Array, Array]:
-    """Split at random, class by class. A class with one row keeps it for training."""
+def _split(rows: Array, y: Array, target: Column, share: float, seed: int, groups: Array | None) -> tuple[Array, Array]:
+    """Split at random, class by class or group by group. A class with one row keeps it for training."""
+    if groups is not None:
+        return _split_groups(rows, y[rows] if target.labels else np.zeros(len(rows), int), groups[rows], share, seed)
     if target.labels is None:
         return tuple(train_test_split(rows, test_size=max(int(np.ceil(share * len(rows))), 2), random_state=seed))
     alone = np.bincount(y[rows])[y[rows]] < 2
@@ -133,6 +184,24 @@ def _split(rows: Array, y: Array, target: Column, share: float, seed: int) -> tu
     size = max(int(np.ceil(share * len(rest))), len(np.unique(classes)))
     kept, held = train_test_split(rest, test_size=size, random_state=seed, stratify=classes)
     return np.concatenate([kept, rows[alone]]), held
+
+
+def _split_groups(rows: Array, classes: Array, groups: Array, share: float, seed: int) -> tuple[Array, Array]:
+    """Whole groups in random order, each held out if that comes nearer to the share of each class."""
+    _, members = np.unique(groups, return_inverse=True)
+    counts = np.zeros((members.max() + 1, classes.max() + 1))
+    np.add.at(counts, (members, classes), 1)
+    totals, held, taken = counts.sum(axis=0), np.zeros(len(counts), bool), np.zeros(counts.shape[1])
+    for group in np.random.default_rng(seed).permutation(len(counts)):
+        own = counts[group]
+        nearer = own @ ((2 * share * totals - 2 * taken - own) / np.maximum(totals, 1)) > 0
+        if (nearer or taken.sum() < 2) and (taken + own < totals)[own > 0].all():
+            held[group], taken = True, taken + own
+    if taken.sum() < 2:
+        raise InputError(
+            "There are too few groups to hold any out. --group needs three or more, and each class in two or more."
+        )
+    return rows[~held[members]], rows[held[members]]
 
 
 def _features(table: Table, names: Sequence[str], train: Array, notes: list[str]) -> list[Column]:
@@ -163,12 +232,13 @@ def _features(table: Table, names: Sequence[str], train: Array, notes: list[str]
     return columns
 
 
-def _test_rows(table: Table, columns: Sequence[Column], target: Column, notes: list[str]) -> Rows:
-    name = table.find(target.name)
-    table = _with_target(table, name, notes)
+def _test_rows(table: Table, columns: Sequence[Column], targets: Sequence[Column], notes: list[str]) -> Rows:
+    target, names = targets[0], [table.find(target.name) for target in targets]
+    for name in names:
+        table = _with_target(table, name, notes)
     x = real_rows(table, columns)
     if target.labels is None:
-        y = table.numbers(name)
+        y = np.column_stack([table.numbers(name) for name in names]) if len(names) > 1 else table.numbers(name)
     else:
         codes, unseen = label_codes(table, name, target.labels)
         y = np.nan_to_num(codes, nan=-1).astype(np.int64)

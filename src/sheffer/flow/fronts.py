@@ -46,18 +46,24 @@ def stored_points(space: Workspace, point: int | None, max_luts: int | None) -> 
     stored, rows = json.loads(files[_FACTS]), dict(np.load(io.BytesIO(files[_ROWS]), allow_pickle=False))
     if point is not None and not 1 <= point <= len(front):
         raise InputError(f"--point is from 1 to {len(front)}, not {point}.")
-    places, limit = [] if point is None else [point - 1], max_luts or 0
-    while max_luts and (fitting := [place for place, entry in enumerate(front) if entry["lut4"] <= limit]):
+
+    def design_at(place: int) -> Design:
+        return Design.load(space.folder / f"{FRONT}{place + 1}.json")
+
+    places, limit, usable = [] if point is None else [point - 1], max_luts or 0, list(range(len(front)))
+    if max_luts and len(front) > 1 and not design_at(0).inputs:
+        del usable[0]  # A circuit that reads nothing fits any budget, and meets nobody's need.
+    while max_luts and (fitting := [place for place in usable if front[place]["lut4"] <= limit]):
         places.append(min(fitting, key=stored["losses"].__getitem__))
         limit = front[places[-1]]["lut4"] - 1
     if not places:
-        raise CheckError(
-            f"The budget of {max_luts} LUT4 cannot be met: the smallest point is estimated at {front[0]['lut4']}."
-        )
+        smallest = front[usable[0]]["lut4"]
+        raise CheckError(f"The budget of {max_luts} LUT4 cannot be met: the smallest point is estimated at {smallest}.")
 
     def trained(place: int) -> Trained:
-        design = replace(Design.load(space.folder / f"{FRONT}{place + 1}.json"), name=name)
+        design = replace(design_at(place), name=name)
         shared = {"job": report["job"] | {"max_nrmse": None}, "front": marked(front, place), "tools": report["tools"]}
+        shared |= {"laws": report["laws"]} if "laws" in report else {}
         return Trained(
             design, stored["facts"][place] | shared, tuple(stored["columns"]), rows["x"], rows["y"], files=files
         )

@@ -113,8 +113,17 @@ def check_budget(luts: int, options: Hardware, *, estimated: bool = False) -> No
         )
 
 
+def is_too_slow(space: Workspace, options: Hardware) -> bool:
+    return bool(options.max_latency_ns and space.report.get("timing", {}).get("latency_ns", 0) > options.max_latency_ns)
+
+
 def check_clock(space: Workspace, options: Hardware) -> None:
     timing, wanted = space.report.get("timing"), clock_mhz(options)
+    if is_too_slow(space, options):
+        raise CheckError(
+            f"The budget of {options.max_latency_ns:g} ns cannot be met: the circuit takes "
+            f"{space.report['timing']['latency_ns']:.2f}. Raise --max-latency-ns, or allow more error."
+        )
     if timing and (options.clock_mhz or options.board) and timing["fmax_mhz"] < wanted:
         remedy = "." if options.grid else ", or give the clock to `build`, which adds stages for it."
         raise CheckError(

@@ -127,7 +127,20 @@ def refresh_report(space: Workspace, *, write_markdown: bool) -> None:
     if report.get("design_sha256") != space.design_digest():
         for name in (TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, FRONT, *PURE_FILES):
             space.discard(name)
-        for key in ("score", "error", "pure", "formula", "rules", "front", "estimate", "notes", "job", "trained"):
+        for key in (
+            "score",
+            "error",
+            "pure",
+            "formula",
+            "laws",
+            "models",
+            "rules",
+            "front",
+            "estimate",
+            "notes",
+            "job",
+            "trained",
+        ):
             report.pop(key, None)
     try:
         verilog, ports = space.rtl()

@@ -98,7 +98,7 @@ def export(source: Any = None, rows: Any = None, /, *, out: Folder | None = None
     if source is None or isinstance(source, str | os.PathLike):
         if (source is None) == (out is None) or rows is not None:
             raise InputError("`export` takes one folder, or a torch module and its rows.")
-        return _exported(*_opened(Path(out or "" if source is None else source), **options))
+        return exported(*_opened(Path(out or "" if source is None else source), **options))
     from sheffer.flow.importing import imported
 
     trained, hardware = imported(source, rows, options)
@@ -106,10 +106,10 @@ def export(source: Any = None, rows: Any = None, /, *, out: Folder | None = None
         return trained.design
     space = Workspace(Path(out))
     stages.adopt(space, trained, hardware)
-    return _exported(space, hardware).design
+    return exported(space, hardware).design
 
 
-def _exported(space: Workspace, hardware: Hardware) -> Result:
+def exported(space: Workspace, hardware: Hardware) -> Result:
     with step("export"):
         exporting.export(space, hardware)
         measuring.record_latency(space)
@@ -183,14 +183,14 @@ def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) 
     space, _ = _opened(out)
     stages.refresh_report(space, write_markdown=False)
     choices = stored_points(space, point, max_luts)
-    space.report["settings"].pop("max_luts")
+    space.report["settings"] |= {"max_luts": None, "max_latency_ns": None}
     options = stages.settings(space, max_luts=max_luts)
-    done, exported, written = set(space.report), space.has(PORTS), space.has(stages.MARKDOWN)
+    done, has_ports, written = set(space.report), space.has(PORTS), space.has(stages.MARKDOWN)
     if "area" in done:
         _first_that_fits(space, choices, options)
     else:
         stages.adopt(space, next(choices), options)
-        if exported:
+        if has_ports:
             with step("export"):
                 exporting.export(space, options)
     if "simulation" in done:
@@ -204,7 +204,8 @@ def _first_that_fits(space: Workspace, choices: Iterator[Trained], options: Hard
         for trained in choices:
             stages.adopt(space, trained, options)
             luts = _implement(space, options)
-            if options.grid or options.max_luts is None or luts <= options.max_luts:
+            small = options.grid or options.max_luts is None or luts <= options.max_luts
+            if small and not measuring.is_too_slow(space, options):
                 break
         measuring.check_budget(luts, options)
         measuring.check_clock(space, options)

@@ -23,6 +23,7 @@ _CALLS = {
     "sinc": "sinc({})",
     "sign": "sign({})",
 }
+_FUNCTIONS = {"abs": "Abs({})", "ramp": "Max({}, 0)"}
 _RENAMED = {"abs": "Abs", "min": "Min", "max": "Max", "any": "Or", "all": "And", "inverse": "Not"}
 
 
@@ -77,8 +78,8 @@ def _text(node: Expression, names: Mapping[str, str]) -> str:
     return parts[0] + "".join(joint + part for joint, part in zip(joints, parts[1:], strict=True))
 
 
-def graph_text(graph: Graph, ports: Sequence[Port], positive: Collection[int]) -> str:
-    """A real graph of Sum, Exp and Ln cells. ``positive`` are the cells that need no Abs inside a log.
+def graph_texts(graph: Graph, ports: Sequence[Port], positive: Collection[int]) -> list[str]:
+    """Each output of a regressor's real graph. ``positive`` are the cells that need no Abs inside a log.
 
     A category stands for its place in the port's labels.
     """
@@ -93,6 +94,10 @@ def graph_text(graph: Graph, ports: Sequence[Port], positive: Collection[int]) -
     def magnitude(place: int) -> str:
         return texts[place] if place in positive else f"Abs({texts[place]})"
 
+    def base(log: kinds.Ln) -> str:
+        text = magnitude(log.sources[0])
+        return f"Max({text}, {log.floor!r})" if log.floor else text
+
     def exp_text(place: int) -> str:
         """Weighted logarithms inside an exp are powers."""
         inner = graph.cells[place]
@@ -101,10 +106,11 @@ def graph_text(graph: Graph, ports: Sequence[Port], positive: Collection[int]) -
         powers, rest = [], []
         for source, weight in zip(inner.sources, inner.weights, strict=True):
             if isinstance(log := graph.cells[source], kinds.Ln):
-                powers.append(f"{magnitude(log.sources[0])}**{weight!r}")
+                powers.append(f"{base(log)}**{weight!r}")
             else:
                 rest.append((source, weight))
-        return "*".join(([f"exp({sum_text(rest, inner.bias)})"] if rest or inner.bias else []) + powers)
+        product = "*".join(([f"exp({sum_text(rest, inner.bias)})"] if rest or inner.bias else []) + powers)
+        return f"({product})" if powers else product
 
     for cell in graph.cells:
         match cell:
@@ -122,10 +128,19 @@ def graph_text(graph: Graph, ports: Sequence[Port], positive: Collection[int]) -
             case kinds.Exp():
                 text = exp_text(cell.sources[0])
             case kinds.Ln():
-                inside = magnitude(cell.sources[0])
+                inside = base(cell)
                 text = f"log{inside}" if inside[0] == "(" else f"log({inside})"
+            case kinds.Mul():
+                text = "({}*{})".format(*(texts[source] for source in cell.sources))
+            case kinds.Function():
+                text = _FUNCTIONS.get(cell.name, f"{cell.name}({{}})").format(texts[cell.sources[0]])
+            case kinds.Compare():
+                text = f"{texts[cell.sources[0]]} >= {cell.threshold!r}"
+            case kinds.Select():
+                text = _CALLS["where"].format(*(texts[source] for source in cell.sources))
+            case kinds.Limit():
+                text = texts[cell.sources[0]]
             case _:
                 raise ValueError(f"a {cell.kind} cell has no formula")
         texts.append(text)
-    whole = texts[graph.outputs[0]]
-    return whole[1:-1] if isinstance(graph.cells[graph.outputs[0]], kinds.Sum) else whole
+    return [texts[k][1:-1] if isinstance(graph.cells[k], kinds.Sum) else texts[k] for k in graph.outputs]

@@ -2,9 +2,10 @@
 
 from sheffer.model.classifier.network import PredicateNetwork
 from sheffer.model.classifier.thresholds import Feature, Thresholds
-from sheffer.model.eml import EmlLayer, EmlNetwork, Leaf
+from sheffer.model.eml import EmlNode, EmlTree, HybridNetwork
 from sheffer.model.importing.network import QuantisedNetwork
 from sheffer.model.importing.precision import fine_tune, quantised
+from sheffer.model.importing.widths import narrowing
 from sheffer.model.predicates import (
     LogicCore,
     MaximalPredicateLayer,
@@ -14,12 +15,16 @@ from sheffer.model.predicates import (
     freeze_logic,
     harden,
 )
+from sheffer.model.regressor.hybrids import HybridRegressor
+from sheffer.model.regressor.network import EmlNetwork
 
 __all__ = [
-    "EmlLayer",
     "EmlNetwork",
+    "EmlNode",
+    "EmlTree",
     "Feature",
-    "Leaf",
+    "HybridNetwork",
+    "HybridRegressor",
     "LogicCore",
     "MaximalPredicateLayer",
     "MinimalPredicateLayer",
@@ -31,5 +36,6 @@ __all__ = [
     "fine_tune",
     "freeze_logic",
     "harden",
+    "narrowing",
     "quantised",
 ]

@@ -1,14 +1,38 @@
 """Choosing among trained designs, on validation rows alone."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol, TypeVar
 
 from torch import nn
 
-from sheffer.cells import Design
+from sheffer.cells import Design, Port
+from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
+from sheffer.cells.words import Word
+from sheffer.metrics import Metric
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asks of training. ``ports`` are those that they fixed, by name, and ``word`` is the fabric's."""
+
+    ports: Mapping[str, Port] = field(default_factory=dict)
+    max_luts: int | None = None
+    max_latency_ns: float | None = None
+    max_nrmse: float | None = None
+    word: Word | None = None
+    metric: Metric = "accuracy"
+    scores: bool = False
+    effort: float = 1.0
+    slowness: float = 1.0
+    """Of the part, against the cost model's."""
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.max_luts or self.max_latency_ns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +47,15 @@ class Point:
     """For each validation row: its part in a classifier's metric, as `row_errors` gives it, or its squared error."""
     loss: float
     """A steadier measure than the mean error, for choosing within a budget."""
+    kinds: tuple[str, ...] = ()
+    """Each quantity's model: law, pieces, network or hybrid."""
+    texts: tuple[str | None, ...] = ()
+    """Each quantity's formula, where that is a law's."""
+
+    @cached_property
+    def delay_ns(self) -> float:
+        """Estimated, in one stage."""
+        return estimate(self.design).delay_ns
 
 
 class Judged(Protocol):
@@ -56,6 +89,16 @@ def worth_keeping(points: Sequence[AnyPoint]) -> list[AnyPoint]:
             front.append(point)
         least_loss, least_error = min(least_loss, point.loss), min(least_error, point.errors.mean())
     return front
+
+
+def preferred(points: Sequence[Point], wishes: Wishes, ceiling: float | None) -> list[Point]:
+    """As `ranked`, among those that are quick enough. Smaller ones follow, in case routing finds it too slow."""
+    if wishes.max_latency_ns is None:
+        return ranked(points, wishes.max_luts, ceiling)
+    quick = [point for point in points if point.delay_ns * wishes.slowness <= wishes.max_latency_ns]
+    if not quick:
+        return []
+    return ranked(quick, wishes.max_luts or math.ceil(ranked(quick, None, ceiling)[0].luts), ceiling)
 
 
 def ranked(points: Sequence[AnyPoint], max_luts: int | None, ceiling: float | None = None) -> list[AnyPoint]:

@@ -11,6 +11,13 @@ from sheffer.cells import Design
 from sheffer.cells.names import wire_names
 
 Report = Mapping[str, Any]
+_LONGEST_LAW = 300
+_MODELS = {
+    "law": "a short formula",
+    "pieces": "thresholds that switch between formulas",
+    "network": "a network of EML cells",
+    "hybrid": "a dense trunk and its head",
+}
 _MAIN_CELLS = "_LC$|COMB|^LUT4|RAM$|DP16KD|DSP|MULT"
 
 
@@ -34,6 +41,11 @@ def _bound(bound: Mapping[str, Any]) -> str:
     return ", ".join(known) or "none"
 
 
+def verdict(law: Mapping[str, Any]) -> str:
+    words = {"exact": "an exact fit", "noise": "no pattern is left in its errors", "approximation": "an approximation"}
+    return f"{words[law['fit']]}; NRMSE {law['validation']:.2g} on the validation rows"
+
+
 def summary(report: Report) -> dict[str, str]:
     """One line for each step that has run."""
     lines = {}
@@ -48,6 +60,12 @@ def summary(report: Report) -> dict[str, str]:
                 f"R² {_figure(score['r2'], '.6g')}"
             )
         lines["Score"] += f" on {score['rows']:,} test rows"
+    for law in report.get("laws", []):
+        title = f" of {printable(law['name'])}" * (len(report["laws"]) > 1)
+        text = printable(law["formula"]) if len(law["formula"]) <= _LONGEST_LAW else "see report.md"
+        lines[f"Law{title}"] = f"{text} ({verdict(law)})"
+    if models := report.get("models"):
+        lines["Circuit"] = ", ".join(_MODELS[kind] for kind in dict.fromkeys(models))
     for output in report.get("error", []):
         title, bound = f" of {printable(output['name'])}" * (len(report["error"]) > 1), output["bound"]
         lines[f"Error{title}"] = (
@@ -103,7 +121,7 @@ def _escaped(text: object) -> str:
 
 def markdown(report: Report, design: Design) -> str:
     environment = Environment(loader=PackageLoader("sheffer.reporting"), trim_blocks=True, keep_trailing_newline=True)
-    environment.filters |= {"text": _escaped, "code": printable, "figure": _figure, "bound": _bound}
+    environment.filters |= {"text": _escaped, "code": printable, "figure": _figure, "bound": _bound, "verdict": verdict}
     wires = wire_names("in", design.inputs) + wire_names("out", design.outputs)
     if fabric := report.get("fabric"):
         wires = [

@@ -3,17 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import cast
 
 import numpy as np
 
 from sheffer.cells import Graph, IntegerBuilder
+from sheffer.cells.elementary import FunctionName
 from sheffer.cells.identities import RealBuilder
 from sheffer.cells.kinds import Array, Mul
 from sheffer.model.importing.rounding import point_for
 
 _MOST_DIRECT_BITS = 7  # a table with a longer address is interpolated
 # GELU is x · (1 + tanh(x · P(x²))) / 2. The first P is a fit that is within 4e-6 of it, and the second is torch's.
+_SHARP = ("step", "inverse")  # a line between knots would miss these by far
 _GELU = {
     "gelu": (1.21211997e-06, -3.26205658e-05, -1.10656632e-04, 3.64328607e-02, 7.97854512e-01),
     "gelu_tanh": (0.044715 * math.sqrt(2 / math.pi), math.sqrt(2 / math.pi)),
@@ -22,7 +24,12 @@ _GELU = {
 
 @dataclass(frozen=True)
 class Activation:
-    name: Literal["relu", "elu", "gelu", "gelu_tanh", "sigmoid", "tanh"]
+    """``alpha`` is elu's own, where exp stops rising, or the least magnitude under ln or inverse.
+
+    modulus is ``ln sqrt(1 + exp(2x))``, and step is 1 from 0 up.
+    """
+
+    name: str
     alpha: float = 1.0
 
     def flat(self, bits: int) -> tuple[float, float]:
@@ -34,14 +41,29 @@ class Activation:
             "sigmoid": (-decay, decay),
             "tanh": (-decay / 2, decay / 2),
         }
-        return ends.get(self.name, (-math.sqrt(2 * decay), math.inf))
+        ends |= dict.fromkeys(_GELU, (-math.sqrt(2 * decay), math.inf))
+        ends |= {"exp": (-math.inf, self.alpha), "gd": (-decay, decay), "modulus": (-decay, math.inf)}
+        return ends.get(self.name, (-math.inf, math.inf))
 
     def real(self, builder: RealBuilder, x: int) -> int:
         match self.name:
             case "relu":
                 return builder.function("ramp", x)
-            case "tanh":
-                return builder.function("tanh", x)
+            case "tanh" | "sin" | "cos" | "gd":
+                return builder.function(cast(FunctionName, self.name), x)
+            case "exp":
+                return builder.exp(
+                    builder.line(builder.function("ramp", builder.line(x, -1.0, self.alpha)), -1.0, self.alpha)
+                )
+            case "ln":
+                return builder.ln(x, self.alpha)
+            case "inverse":
+                size = builder.power(x, -1.0, self.alpha)
+                return builder.select(builder.compare(x, -self.alpha), size, builder.line(size, -1.0))
+            case "modulus":
+                return builder.line(builder.ln(builder.line(builder.exp(builder.line(x, 2.0)), 1.0, 1.0)), 0.5)
+            case "step":
+                return builder.select(builder.compare(x, 0.0), builder.const(1.0), builder.const(0.0))
             case "sigmoid":
                 return builder.line(builder.function("tanh", builder.line(x, 0.5)), 0.5, 0.5)
             case "elu":
@@ -70,7 +92,9 @@ class Tabulated:
 def tabulated(activation: Activation, point: int, low: int, high: int, bits: int) -> Tabulated:
     """A direct table, or lines between exactly rounded knots, so that a flat end is exact."""
     address_bits = (high - low).bit_length()
-    between = 0 if address_bits <= _MOST_DIRECT_BITS else max(address_bits - bits // 2 - 1, 0)
+    between = (
+        0 if address_bits <= _MOST_DIRECT_BITS or activation.name in _SHARP else max(address_bits - bits // 2 - 1, 0)
+    )
     first = low >> between
     knots = activation(np.arange(first, (high >> between) + 1 + bool(between)) * 2.0 ** (between - point))
     result_point = min(point_for(max(np.ptp(knots), 2.0**-bits), bits), 2 * bits)

@@ -17,6 +17,8 @@ from sheffer.model.importing.steps import Precision
 FEWEST_BITS, MOST_BITS = 2, 18
 DEFAULT_MAX_ERROR = 0.01
 
+Loss = Callable[[Tensor, Tensor], Tensor]
+
 
 def is_model(thing: object) -> bool:
     return isinstance(thing, nn.Module)
@@ -94,11 +96,20 @@ def quantised(
         tried += 1
 
 
+def batch_of(network: QuantisedNetwork, rows: Any, targets: Tensor, loss: Loss | None) -> tuple[Tensor, Tensor, Loss]:
+    """Rows and targets as the network's loss takes them, and that loss."""
+    x, y = torch.from_numpy(rows_of(rows)), torch.as_tensor(targets).to(network.last.sources.device)
+    if len(x) != len(y):
+        raise InputError(f"There are {len(x)} rows and {len(y)} targets.")
+    y = y if network.labels and not y.is_floating_point() else y.double().reshape(len(y), -1)
+    return x, y, loss or (nn.functional.cross_entropy if network.labels else nn.functional.mse_loss)
+
+
 def fine_tune(
     network: QuantisedNetwork,
     rows: Any,
     targets: Tensor,
-    loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+    loss: Loss | None = None,
     *,
     steps: int = 1000,
     rate: float = 1e-3,
@@ -109,11 +120,7 @@ def fine_tune(
 
     The loss is by default cross-entropy if the network has labels, and else the mean squared error.
     """
-    x, y = torch.from_numpy(rows_of(rows)), torch.as_tensor(targets).to(network.last.sources.device)
-    if len(x) != len(y):
-        raise InputError(f"There are {len(x)} rows and {len(y)} targets.")
-    y = y if network.labels and not y.is_floating_point() else y.double().reshape(len(y), -1)
-    loss = loss or (nn.functional.cross_entropy if network.labels else nn.functional.mse_loss)
+    x, y, loss = batch_of(network, rows, targets, loss)
     best, least = deepcopy(network.state_dict()), float(loss(_in_batches(network, x.numpy()), y))
     if not (trained := [weights for weights in network.parameters() if weights.requires_grad]):
         return least

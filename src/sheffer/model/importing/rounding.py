@@ -25,6 +25,17 @@ def snapped(values: Tensor, point: Tensor | int) -> Tensor:
     return straight_through(torch.floor(values * 2.0**point + 0.5) / 2.0**point, values)
 
 
+def _growth(error: Tensor, dropped: Tensor) -> Tensor:
+    """For its gradient alone: a rounding error doubles with each bit that is dropped (Sun and others, HGQ)."""
+    return error * math.log(2) * dropped
+
+
+def coarsened(values: Tensor, point: Tensor, dropped: Tensor) -> Tensor:
+    """Snapped to ``dropped`` fewer places, with a gradient for those too."""
+    kept = snapped(values.detach(), point - dropped.detach().round())
+    return straight_through(kept, values + _growth(kept - values.detach(), dropped))
+
+
 def point_for(span: float, bits: int) -> int:
     """The most binary places at which a span has no more than ``2**bits`` codes."""
     return math.floor(math.log2((2**bits - 1) / span))
@@ -36,7 +47,27 @@ class Rounder(nn.Module):
     def __init__(self, count: int, flat: tuple[float, float] = (-math.inf, math.inf)) -> None:
         super().__init__()
         self.flat = flat
-        self.formats = nn.Buffer(torch.zeros(3, count, dtype=torch.int64))  # point, lowest code, highest code
+        self.fitted = nn.Buffer(torch.zeros(3, count, dtype=torch.int64))
+        self.dropped = nn.Parameter(torch.zeros(count, dtype=torch.float64), requires_grad=False)
+        """Low bits that training gives up. While it may, values are truncated, which needs no adder."""
+        self.truncates = nn.Buffer(torch.tensor(False))
+
+    @property
+    def formats(self) -> Tensor:
+        """Rows of points, lowest codes and highest codes."""
+        if not self.truncates:
+            return self.fitted
+        dropped = torch.minimum(self.dropped.detach().round(), self._fitted_bits - 1).long().clamp(min=0)
+        return torch.cat([self.fitted[:1] - dropped, self.fitted[1:] >> dropped])
+
+    @property
+    def _fitted_bits(self) -> Tensor:
+        return (self.fitted[2] - self.fitted[1] + 1).double().log2()
+
+    @property
+    def bits(self) -> Tensor:
+        """With their gradient."""
+        return (self._fitted_bits - straight_through(self.dropped.round(), self.dropped)).clamp(min=1)
 
     @property
     def points(self) -> Tensor:
@@ -59,18 +90,24 @@ class Rounder(nn.Module):
             # Ends at powers of two make the cheapest clamps.
             first, last = math.floor(low * 2.0**point), math.ceil(high * 2.0**point)
             ends = -(1 << (~first).bit_length()) if first < 0 else 0, (1 << max(last, 1).bit_length()) - 1
-            self.formats[:, number] = torch.tensor([point, *ends])
+            self.fitted[:, number] = torch.tensor([point, *ends])
 
     def forward(self, values: Tensor) -> Tensor:
-        low, high = self.formats[1:] / 2.0**self.points
-        return snapped(values, self.points).clamp(low, high)
+        formats = self.formats.double()
+        scale = 2.0 ** formats[0]
+        if not self.truncates:
+            return snapped(values, formats[0]).clamp(*formats[1:] / scale)
+        kept = (values.detach() * scale).floor() / scale
+        # The biases that follow make up for the mean of what is lost.
+        lost = kept - values.detach()
+        return straight_through(kept, values + _growth(lost - lost.mean(0), self.dropped)).clamp(*formats[1:] / scale)
 
     def integer(self, builder: IntegerBuilder, words: Sequence[Word]) -> list[Word]:
         rounded = []
         for word, (point, low, high) in zip(words, self.formats.T.tolist(), strict=True):
             # A gate that was hardened after its reader was fitted has fewer places than before.
             place = builder.sum([(word.place, 1 << max(point - word.point, 0))])
-            place = builder.round(place, max(word.point - point, 0))
+            place = (builder.slice if self.truncates else builder.round)(place, max(word.point - point, 0))
             least, most = builder.ranges[place]
             free_low, free_high = low <= self.flat[0] * 2.0**point, high + 1 >= self.flat[1] * 2.0**point
             place = builder.clamp(

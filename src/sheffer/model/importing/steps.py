@@ -16,11 +16,26 @@ from torch.nn import functional
 from sheffer.cells import IntegerBuilder
 from sheffer.cells.identities import RealBuilder
 from sheffer.cells.kinds import Input, Mul
+from sheffer.cells.sharing import shared_sums
 from sheffer.model.importing.activations import Activation, Tabulated, tabulated
-from sheffer.model.importing.rounding import Rounder, Word, snapped
+from sheffer.model.importing.rounding import Rounder, Word, coarsened, snapped
 from sheffer.model.predicates import OPS, PredicateNeuron, straight_through
 
-_GRADIENTS: dict[str, Callable[[Tensor], Tensor]] = {"sigmoid": torch.sigmoid, "tanh": torch.tanh}
+_GRADIENTS: dict[str, Callable[[Tensor, float], Tensor]] = {
+    "sigmoid": lambda x, _: x.sigmoid(),
+    "tanh": lambda x, _: x.tanh(),
+    "elu": functional.elu,
+    "gelu": lambda x, _: functional.gelu(x),
+    "gelu_tanh": lambda x, _: functional.gelu(x),
+    "exp": lambda x, limit: x.clamp(max=limit).exp(),
+    "ln": lambda x, floor: x.abs().clamp(min=floor).log(),
+    "inverse": lambda x, floor: x / x.square().clamp(min=floor**2),
+    "sin": lambda x, _: x.sin(),
+    "cos": lambda x, _: x.cos(),
+    "gd": lambda x, _: 2 * (x / 2).tanh().atan(),
+    "modulus": lambda x, _: functional.softplus(x, 2),
+    "step": lambda x, _: 0 * x,
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,15 @@ class Step(nn.Module):
     def fit(self, builder: IntegerBuilder, words: Sequence[Word], seen: Tensor, precision: Precision) -> None:
         """Choose formats, from the operands' words and the values that they were seen to take."""
         self.rounder.fit(builder, words, seen, precision.bits)
+
+    def learn_widths(self) -> list[nn.Parameter]:
+        """Let training drop bits, and return the parameters that say how many."""
+        self.rounder.truncates.fill_(True)
+        return [self.rounder.dropped]
+
+    def area(self) -> Tensor:
+        """A smooth stand-in for its LUTs."""
+        return self.rounder.bits.sum() / 2
 
     def real(self, builder: RealBuilder, operands: Sequence[int]) -> list[int]:
         raise NotImplementedError
@@ -63,18 +87,31 @@ class Affine(Step):
         self.weight, self.bias = (nn.Parameter(tensor.detach().double().clone(), trains) for tensor in (weight, bias))
         self.means = nn.Buffer(torch.zeros_like(gains))
         self.points = nn.Buffer(torch.zeros(len(sources), weight.shape[1], dtype=torch.float64))
+        self.dropped = nn.Parameter(torch.zeros_like(self.weight), requires_grad=False)
+
+    def learn_widths(self) -> list[nn.Parameter]:
+        return super().learn_widths() + [self.dropped] * self.weight.requires_grad
+
+    def area(self) -> Tensor:
+        """A weight takes an adder as wide as its operand, and another for each three more bits."""
+        codes = self._folded()[0].abs() * 2.0 ** self._shifts()
+        bits = (torch.log2(codes + 1e-6) + 1.5 - self.dropped).relu()
+        return ((0.7 * (2 * bits).tanh() + bits / 3) * (self.rounder.bits.view_as(self.gains)[:, None] + 2)).sum()
 
     def _folded(self) -> tuple[Tensor, Tensor]:
         return self.weight * self.gains[:, None], self.bias + (self.weight * self.offsets[:, None]).sum(-1)
 
     def _shifts(self) -> Tensor:
-        return self.points[..., None] - self.rounder.points.view_as(self.gains)[:, None]
+        """The weights' binary places. They stay as they were fitted when an operand loses bits."""
+        return self.points[..., None] - self.rounder.fitted[0].view_as(self.gains)[:, None]
 
     def _snapped(self) -> tuple[Tensor, Tensor]:
-        """The bias makes up for the weights' rounding, on the average row."""
+        """The bias makes up for the weights' rounding and the operands' lost bits, on the average row."""
         weight, bias = self._folded()
-        rounded = snapped(weight, self._shifts())
-        return rounded, snapped(bias + ((weight - rounded).detach() * self.means[:, None]).sum(-1), self.points)
+        rounded = coarsened(weight, self._shifts(), self.dropped)
+        missed = ((weight - rounded) * self.means[:, None]).sum(-1)
+        lost = (2.0**-self.rounder.points - 2.0 ** -self.rounder.fitted[0].double()).view_as(self.gains) / 2
+        return rounded, snapped(bias + missed + (rounded.detach() * lost[:, None]).sum(-1), self.points)
 
     def fit(self, builder: IntegerBuilder, words: Sequence[Word], seen: Tensor, precision: Precision) -> None:
         super().fit(builder, words, seen, precision)
@@ -110,12 +147,10 @@ class Affine(Step):
 
     def integer(self, builder: IntegerBuilder, operands: Sequence[Word]) -> list[Word]:
         weight, bias = self._snapped()
-        codes = (weight * 2.0 ** self._shifts()).long(), (bias * 2.0**self.points).long()
-        sums = self._sums([word.place for word in operands], *codes)
-        return [
-            Word(builder.sum(*parts), int(point))
-            for parts, point in zip(sums, self.points.flatten().tolist(), strict=True)
-        ]
+        shifts = self.points[..., None] - self.rounder.points.view_as(self.gains)[:, None]
+        codes = (weight * 2.0**shifts).long(), (bias * 2.0**self.points).long()
+        sums = shared_sums(builder, self._sums([word.place for word in operands], *codes))  # type: ignore[arg-type]
+        return list(map(Word, sums, self.points.flatten().long().tolist()))
 
 
 class Curve(Step):
@@ -129,6 +164,14 @@ class Curve(Step):
         self.bits, self.rounder.flat = precision.bits, self.activation.flat(precision.bits)
         super().fit(builder, words, seen, precision)
 
+    def area(self) -> Tensor:
+        bits = self.rounder.bits
+        return (
+            super().area()
+            if self.activation.name == "relu"
+            else (self.bits * (1 + 2 ** (bits - 4))).clamp(max=30 * bits).sum()
+        )
+
     def _tables(self) -> list[Tabulated]:
         return [tabulated(self.activation, *form, self.bits) for form in self.rounder.formats.T.tolist()]
 
@@ -138,11 +181,7 @@ class Curve(Step):
             return operands
         addresses = (operands.detach() * 2.0**self.rounder.points - self.rounder.formats[1]).long().cpu().numpy().T
         exact = [table.results[own] * 2.0**-table.point for table, own in zip(self._tables(), addresses, strict=True)]
-        smooth = (
-            functional.elu(operands, self.activation.alpha)
-            if name == "elu"
-            else _GRADIENTS.get(name, functional.gelu)(operands)
-        )
+        smooth = _GRADIENTS[name](operands, self.activation.alpha)
         return straight_through(operands.new_tensor(np.array(exact).T), smooth)
 
     def real(self, builder: RealBuilder, operands: Sequence[int]) -> list[int]:
@@ -164,6 +203,9 @@ class Product(Step):
 
     def __init__(self, sources: Tensor) -> None:
         super().__init__(sources, sources.numel() // 2)
+
+    def area(self) -> Tensor:
+        return 2 * self.rounder.bits.view(2, -1).prod(0).sum()
 
     def forward(self, operands: Tensor) -> Tensor:
         return operands[:, : self.size] * operands[:, self.size :]

@@ -15,7 +15,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from sheffer.errors import InputError
+from sheffer.model.eml import EmlNode, EmlTree
 from sheffer.model.importing.activations import Activation
+from sheffer.model.importing.eml import traced_node, traced_tree
 from sheffer.model.importing.steps import Affine, Curve, Gates, Product, Step
 from sheffer.model.predicates import PredicateNeuron
 
@@ -80,6 +82,8 @@ class Tracer:
             module.register_forward_hook(lambda *_: within.__delitem__(-1))
             if isinstance(module, PredicateNeuron):
                 module.gates = partial(self._gates, module)  # type: ignore[method-assign]
+            elif isinstance(module, EmlNode | EmlTree):
+                module.forward = partial(traced_tree if isinstance(module, EmlTree) else traced_node, self, module)  # type: ignore[method-assign, arg-type]
         try:
             with torch.no_grad():
                 results = tree_leaves(model(self._aliased(torch.arange(self._count).view(*shape), gains, offsets)))
@@ -157,7 +161,7 @@ class Tracer:
         self._count += step.size
         return self._aliased(torch.arange(self._count - step.size, self._count).view(tuple(shape)))
 
-    def _affine(self, numbers: Tensor, weight: Tensor, bias: Tensor, *, trains: bool = False) -> _Numbers:
+    def affine(self, numbers: Tensor, weight: Tensor, bias: Tensor, *, trains: bool = False) -> _Numbers:
         """Of the last axis."""
         values, gains, offsets = (part.reshape(-1, numbers.shape[-1]) for part in self._parts(numbers))
         self._weights += len(values) * weight[0].numel()
@@ -186,7 +190,7 @@ class Tracer:
                 )
                 return self._parts(self._added(folded, values.shape))[0]
             first += step.size
-        return self._parts(self._affine(numbers[..., None], torch.ones(1, 1, 1), torch.zeros(1, 1)))[0][..., 0]
+        return self._parts(self.affine(numbers[..., None], torch.ones(1, 1, 1), torch.zeros(1, 1)))[0][..., 0]
 
     def _scaled(self, numbers: Tensor, gain: Any = 1.0, offset: Any = 0.0) -> _Numbers:
         numbers, gain, offset = torch.broadcast_tensors(
@@ -201,7 +205,7 @@ class Tracer:
         shape = torch.broadcast_shapes(a.shape, b.shape)
         return torch.stack([self._values(self._traced(side)).expand(shape[1:]) for side in (a, b)])
 
-    def _curve(self, numbers: Tensor, activation: Activation) -> _Numbers:
+    def curve(self, numbers: Tensor, activation: Activation) -> _Numbers:
         return self._added(Curve(self._values(numbers), activation), numbers.shape[1:])
 
     def _gates(self, neuron: PredicateNeuron, sides: Tensor) -> Tensor:
@@ -214,7 +218,7 @@ class Tracer:
     def _op_linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> _Numbers:
         if isinstance(weight, _Numbers) or isinstance(bias, _Numbers) or input.dim() < 2:
             raise Unsupported("a matrix product whose weights depend on the input")
-        return self._affine(
+        return self.affine(
             input, weight[None], torch.zeros(1, len(weight)) if bias is None else bias[None], trains=True
         )
 
@@ -282,7 +286,7 @@ class Tracer:
 
     def _op_sum(self, input: Tensor, dim: Any = None, keepdim: bool = False) -> _Numbers:
         return self._reduced(
-            input, dim, keepdim, lambda terms: self._affine(terms, torch.ones(1, 1, terms.shape[-1]), torch.zeros(1, 1))
+            input, dim, keepdim, lambda terms: self.affine(terms, torch.ones(1, 1, terms.shape[-1]), torch.zeros(1, 1))
         )
 
     def _op_mean(self, input: Tensor, dim: Any = None, keepdim: bool = False) -> _Numbers:
@@ -295,16 +299,16 @@ class Tracer:
         )
 
     def _op_relu(self, input: Tensor) -> _Numbers:
-        return self._curve(input, Activation("relu"))
+        return self.curve(input, Activation("relu"))
 
     def _op_elu(self, input: Tensor, alpha: float = 1.0) -> _Numbers:
-        return self._curve(input, Activation("elu", alpha))
+        return self.curve(input, Activation("elu", alpha))
 
     def _op_gelu(self, input: Tensor, approximate: str = "none") -> _Numbers:
-        return self._curve(input, Activation("gelu" if approximate == "none" else "gelu_tanh"))
+        return self.curve(input, Activation("gelu" if approximate == "none" else "gelu_tanh"))
 
     def _op_sigmoid(self, input: Tensor) -> _Numbers:
-        return self._curve(input, Activation("sigmoid"))
+        return self.curve(input, Activation("sigmoid"))
 
     def _op_tanh(self, input: Tensor) -> _Numbers:
-        return self._curve(input, Activation("tanh"))
+        return self.curve(input, Activation("tanh"))

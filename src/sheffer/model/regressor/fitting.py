@@ -6,9 +6,6 @@ import numpy as np
 
 from sheffer.cells.kinds import Array
 
-Shape = tuple[tuple[int, int], ...]
-"""For each layer, its counts of exp and ln cells. The last is (0, 0), an affine output, or (1, 0)."""
-
 _RIDGE = 1e-5  # as a share of the error: enough to keep cells from cancelling each other with huge weights
 
 
@@ -16,15 +13,12 @@ _RIDGE = 1e-5  # as a share of the error: enough to keep cells from cancelling e
 class Net:
     """One row of weights for each cell, over 1, the leaves and the cells before it."""
 
-    shape: Shape
+    kinds: tuple[str, ...]
+    """Each cell is an "exp", but the last may be a "line"."""
     weights: Array
     mask: Array
     error: float = np.inf
     """Mean squared, on the rows that it was last fitted to."""
-
-    @property
-    def kinds(self) -> list[str]:
-        return [kind for exps, lns in self.shape for kind in ["exp"] * exps + ["ln"] * lns or ["line"]]
 
     def size(self, columns: Array) -> float:
         """A stand-in for its area: the tables that it needs, where leaf k is a function of ``columns[k]``.
@@ -48,15 +42,8 @@ class Net:
             total = self.weights[cell, : first + cell] @ values[: first + cell]
             if kind == "exp":
                 total = slopes[cell] = np.exp(total)
-            elif kind == "ln":
-                # No Abs here: a fit whose argument changes sign has a pole among the rows, and is no fit.
-                total, slopes[cell] = np.log(total), 1 / total
             values[first + cell] = total
         return values, slopes
-
-    def predict(self, leaves: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return self.trace(leaves)[0][-1]
 
     def jacobian(self, values: Array, slopes: Array) -> Array:
         first, effects = len(values) - len(slopes), slopes.copy()
@@ -66,31 +53,7 @@ class Net:
         return effects[cells] * values[sources]
 
 
-def random_net(shape: Shape, leaves: Array, from_leaves: Array, y: Array, random: np.random.Generator) -> Net:
-    """A start that is defined on every row. Row k of ``from_leaves`` says which leaves cell k reads."""
-    count, first = sum(max(exps + lns, 1) for exps, lns in shape), 1 + len(leaves)
-    net = Net(shape, np.zeros((count, first + count)), np.zeros((count, first + count), bool))
-    cell, earlier = 0, range(0)
-    for exps, lns in shape:
-        layer = range(cell, cell + max(exps + lns, 1))
-        for cell in layer:
-            net.mask[cell, :first] = [True, *from_leaves[cell]]
-            net.mask[cell, first + np.array(earlier, int)] = True
-            if cell == count - 1:
-                _fit_output(net, leaves, y)
-                break
-            with np.errstate(all="ignore"):
-                values = np.nan_to_num(net.trace(leaves)[0][net.mask[cell]], posinf=0, neginf=0)
-            weights = random.normal(size=len(values))
-            weights *= random.uniform(0.1, 0.8) / (np.std(weights @ values) + 1e-9)
-            total = weights @ values
-            weights[0] -= total.mean() if net.kinds[cell] == "exp" else total.min() - random.uniform(0.3, 2)
-            net.weights[cell, net.mask[cell]] = weights
-        cell, earlier = layer.stop, layer
-    return net
-
-
-def stepped_net(last: tuple[int, int], leaves: Array, directions: Array, places: Array, y: Array) -> Net:
+def stepped_net(last: str, leaves: Array, directions: Array, places: Array, y: Array) -> Net:
     """A start made of smooth steps, ``exp(-exp(u))``, which are bounded and so need no wide wires.
 
     Step k rises along row k of ``directions`` over the leaves, at that quantile ``places[k]`` of the rows.
@@ -100,7 +63,7 @@ def stepped_net(last: tuple[int, int], leaves: Array, directions: Array, places:
     weights[:count, 1:first] = directions
     weights[:count, 0] = [-np.quantile(along, place) for along, place in zip(directions @ leaves, places, strict=True)]
     weights[count + cells, first + cells] = -1
-    net = Net(((count, 0), (count, 0), last), weights, weights != 0)
+    net = Net((*["exp"] * 2 * count, last), weights, weights != 0)
     net.mask[:, 0] = net.mask[-1, :first] = net.mask[-1, first + count : -1] = True
     _fit_output(net, leaves, y)
     return net
@@ -109,7 +72,7 @@ def stepped_net(last: tuple[int, int], leaves: Array, directions: Array, places:
 def _fit_output(net: Net, leaves: Array, y: Array) -> None:
     with np.errstate(all="ignore"):
         values = np.nan_to_num(net.trace(leaves)[0][net.mask[-1]], posinf=0, neginf=0)
-    net.weights[-1, net.mask[-1]] = np.linalg.lstsq(values.T, np.log(y) if net.shape[-1][0] else y, rcond=1e-3)[0]
+    net.weights[-1, net.mask[-1]] = np.linalg.lstsq(values.T, np.log(y) if net.kinds[-1] == "exp" else y, rcond=1e-3)[0]
 
 
 def fit(net: Net, leaves: Array, y: Array, steps: int) -> Net:
@@ -179,13 +142,11 @@ def _without(net: Net, values: Array, removed: Array, leaves: Array) -> Net:
     weights[mask] = values
     mask[tuple(index[removed] for index in np.nonzero(net.mask))] = False
     weights *= mask
-    for cell, kind in enumerate(net.kinds[:-1]):
+    for cell in range(len(mask) - 1):
         if mask[cell, 0] and not mask[cell, 1:].any():
             with np.errstate(all="ignore"):
-                weights[:, 0] += weights[:, first + cell] * (np.exp if kind == "exp" else np.log)(weights[cell, 0])
+                weights[:, 0] += weights[:, first + cell] * np.exp(weights[cell, 0])
             mask[:, first + cell] = False
     for cell in reversed(range(len(mask) - 1)):
         mask[cell] &= mask[:, first + cell].any()
-    weights = np.where(mask, weights, 0)
-    weights[~mask[:, 0], 0] = 1.0  # an idle ln cell must still be defined
-    return Net(net.shape, weights, mask)
+    return Net(net.kinds, np.where(mask, weights, 0), mask)

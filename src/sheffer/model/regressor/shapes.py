@@ -1,43 +1,29 @@
-"""The search over shapes of EML network: many small ones, fitted with restarts and then pruned."""
+"""The search over networks of smooth steps: many small ones, fitted and then pruned."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from sheffer.cells.kinds import Array
-from sheffer.model.regressor.fitting import Net, Shape, fit, pruned, random_net, stepped_net
+from sheffer.model.regressor.fitting import Net, fit, pruned, stepped_net
 from sheffer.progress import working
 
-MAX_LEAVES = 40
 _SEARCH_ROWS = 1500
 _FITTING_ROWS = 8000
-_RESTARTS = 3
-_LAW_MARGIN = 2
 _MOST_STEPS = 32
-_STEPS = ((1, 0), (2, 0), (4, 0), (7, 0), (0, 2), (0, 4), (2, 2), (5, 2), (1, 6))  # for each column, and across them
+_STEPS = (
+    (0, 0),
+    (1, 0),
+    (2, 0),
+    (4, 0),
+    (7, 0),
+    (0, 2),
+    (0, 4),
+    (2, 2),
+    (5, 2),
+    (1, 6),
+)  # for each column, and across them
 _EXACT = 1e-14  # mean squared error, of a target whose variance is about 1
-
-# Monomials and their sums, then the ln of sums, then an exp of those.
-_HIDDEN: tuple[Shape, ...] = (
-    (),
-    ((1, 0),),
-    ((0, 1),),
-    ((2, 0),),
-    ((0, 2),),
-    ((1, 1),),
-    ((3, 0),),
-    ((1, 0), (0, 1)),
-    ((2, 0), (0, 1)),
-    ((0, 1), (1, 0)),
-    ((2, 2),),
-    ((1, 1), (1, 1)),
-    ((3, 0), (0, 1)),
-    ((0, 2), (2, 0)),
-    ((3, 3),),
-    ((3, 0), (0, 2)),
-)
-
-Endings = list[tuple[int, int]]
 
 
 def search(
@@ -49,20 +35,15 @@ def search(
     Rows are expected in random order.
     """
     few = leaves[:, :_SEARCH_ROWS], y[:_SEARCH_ROWS]
-    endings = [(0, 0), (1, 0)] if positive else [(0, 0)]
-    found = _fitted(_law_starts(*few, is_log, endings, random), *few)
-    if min(net.error for net in found) > _EXACT:
-        stepped = _fitted(_step_starts(*few, columns, is_log, endings, random), *few)
-        # Where they have found no law, several cells fit by cancelling each other, which takes wide wires.
-        bar = min((net.error for net in stepped), default=np.inf) / _LAW_MARGIN
-        found = [net for net in found if len(net.weights) <= 2 or net.error < bar] + stepped
+    endings = ["line", "exp"] if positive else ["line"]
+    found = _fitted(_step_starts(*few, columns, is_log, endings, random), *few)
 
     many = leaves[:, :_FITTING_ROWS], y[:_FITTING_ROWS]
     leaders = _front(found, columns)
     chains: list[Net] = []
     for number, net in enumerate(leaders):
         working(f"train: pruning shape {number + 1} of {len(leaders)}")
-        link: Net | None = fit(_defined(net, many[0]), *many, 40)
+        link: Net | None = fit(net, *many, 40)
         while link is not None and np.isfinite(link.error):
             chains.append(link)
             link = pruned(link, *many)
@@ -82,19 +63,8 @@ def _fitted(shapes: Iterator[list[Net]], leaves: Array, y: Array) -> list[Net]:
     return found
 
 
-def _law_starts(
-    leaves: Array, y: Array, is_log: Array, endings: Endings, random: np.random.Generator
-) -> Iterator[list[Net]]:
-    """Each shape of _HIDDEN: with only logarithms under each exp, which makes monomials, and with all leaves."""
-    for shape in ((*hidden, last) for hidden in _HIDDEN for last in endings):
-        cells = [(depth, k < exps) for depth, (exps, lns) in enumerate(shape) for k in range(max(exps + lns, 1))]
-        powers = np.array([is_log if is_exp else ~is_log & (depth == 0) for depth, is_exp in cells])
-        for reads in [powers] * bool(is_log.any()) + [np.ones_like(powers)]:
-            yield [random_net(shape, leaves, reads, y, random) for _ in range(_RESTARTS if len(shape) > 1 else 1)]
-
-
 def _step_starts(
-    leaves: Array, y: Array, columns: Array, is_log: Array, endings: Endings, random: np.random.Generator
+    leaves: Array, y: Array, columns: Array, is_log: Array, endings: list[str], random: np.random.Generator
 ) -> Iterator[list[Net]]:
     """Steps that read one column cost no more than that column's table. A few more steps can join columns."""
     firsts = np.unique(columns, return_index=True)[1]
@@ -102,22 +72,10 @@ def _step_starts(
     for steps, joins in _STEPS:
         steps = min(steps, _MOST_STEPS // max(len(own), 1))
         places = np.append(np.tile(np.arange(steps) + 0.5, len(own)) / max(steps, 1), random.uniform(0.2, 0.8, joins))
-        for last in endings if len(places) else ():
+        for last in endings:
             mixes = random.normal(size=(2 if joins else 1, joins, len(leaves))) * ~is_log / np.sqrt(len(firsts))
             alone = np.repeat(own, steps, axis=0) * (1 + steps / 2)
             yield [stepped_net(last, leaves, np.vstack([alone, mix]), places, y) for mix in mixes]
-
-
-def _defined(net: Net, leaves: Array) -> Net:
-    """Raise the bias of any ln cell whose argument is not positive on rows that the net has not yet seen."""
-    net = Net(net.shape, net.weights.copy(), net.mask)
-    for cell in np.flatnonzero(np.array(net.kinds) == "ln"):
-        with np.errstate(all="ignore"):
-            known = 1 + len(leaves) + cell
-            total = net.weights[cell, :known] @ net.trace(leaves)[0][:known]
-        if total.min() <= 0:
-            net.weights[cell, 0] += 0.05 * total.std() - total.min()
-    return net
 
 
 def _front(nets: list[Net], columns: Array) -> list[Net]:

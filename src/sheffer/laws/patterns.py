@@ -1,0 +1,52 @@
+"""What a forest of randomised trees can see in the rows, with no law in mind."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.ensemble import ExtraTreesRegressor
+
+from sheffer.cells.kinds import Array
+
+MOST_COLUMNS = 10
+_ROWS = 2000
+_FAR = 8  # times the median residual, which is 5.4 standard deviations
+_MOST_STRAYS = 0.15
+_FEWEST_ROWS = 30
+
+
+def _forest(x: Array, y: Array, trees: int, leaf: int) -> ExtraTreesRegressor:
+    """On ranks, which no scale or outlier can upset."""
+    forest = ExtraTreesRegressor(trees, min_samples_leaf=leaf, max_features=0.5, random_state=0)
+    return forest.fit(rankdata(x, axis=0), rankdata(y))
+
+
+def telling_columns(x: Array, y: Array, wanted: Sequence[int] = (), most: int = MOST_COLUMNS) -> list[int]:
+    """The columns that say the most about y or its size, after those that are ``wanted``."""
+    varying = np.ptp(x, axis=0) > 0
+    if varying.sum() <= most:
+        return np.flatnonzero(varying).tolist() or [0]
+    x, y = x[:_ROWS], y[:_ROWS]
+    worth = sum(_forest(x, target, 16, 5).feature_importances_ for target in (y, np.abs(y))) + varying
+    worth[list(wanted)] += 2
+    return sorted(np.argsort(-worth, kind="stable")[: max(most, len(wanted) + 2)].tolist())
+
+
+def has_pattern(x: Array, values: Array) -> bool:
+    """Whether half the rows help to predict the others' values, by three standard errors."""
+    x, values = rankdata(x[: 2 * _ROWS], axis=0), rankdata(np.nan_to_num(values[: 2 * _ROWS]))
+    forest = ExtraTreesRegressor(12, min_samples_leaf=max(len(x) // 400, 2), random_state=0).fit(x[::2], values[::2])
+    guesses, truth = forest.predict(x[1::2]), values[1::2]
+    guesses, truth = guesses - guesses.mean(), truth - truth.mean()
+    return bool(guesses @ truth > 3 * np.sqrt(guesses**2 @ truth**2))
+
+
+def strays(x: Array, residuals: Array, least: float) -> Array:
+    """The rows that are far off, if they are few and scattered. Those that keep together are no accident."""
+    sizes = np.nan_to_num(np.abs(residuals), nan=np.inf)
+    far = sizes > max(_FAR * np.median(sizes), least)
+    if len(x) < _FEWEST_ROWS or not 0 < far.mean() <= _MOST_STRAYS:
+        return np.zeros(len(x), bool)
+    # The tail of a misfit, or of noise that grows in some corner, has no gap before it.
+    apart = np.median(sizes[far]) > 4 * np.quantile(sizes[~far], 0.99)
+    return far & ((apart or not has_pattern(x, sizes)) and not has_pattern(x, far))
