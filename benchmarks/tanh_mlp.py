@@ -28,7 +28,7 @@ def _layers(weights: np.ndarray, sizes: tuple[int, ...]) -> list[np.ndarray]:
     return [part.reshape(-1, size) for part, size in zip(parts, sizes[1:], strict=True)]
 
 
-def _forward(layers: list[np.ndarray], x: np.ndarray) -> list[np.ndarray]:
+def forward(layers: list[np.ndarray], x: np.ndarray) -> list[np.ndarray]:
     values = [x]
     for layer in layers:
         total = values[-1] @ layer[:-1] + layer[-1]
@@ -36,19 +36,22 @@ def _forward(layers: list[np.ndarray], x: np.ndarray) -> list[np.ndarray]:
     return values
 
 
-def _fitted(sizes: tuple[int, ...], x: np.ndarray, y: np.ndarray, seed: int) -> list[np.ndarray]:
+def fitted_layers(sizes: tuple[int, ...], x: np.ndarray, y: np.ndarray, seed: int) -> list[np.ndarray]:
     count, decay = sum((a + 1) * b for a, b in pairwise(sizes)), _DECAY * np.sqrt(len(x))
 
     def residuals(weights: np.ndarray) -> np.ndarray:
-        return np.concatenate([_forward(_layers(weights, sizes), x)[-1][:, 0] - y, decay * weights])
+        return np.concatenate([forward(_layers(weights, sizes), x)[-1].T.ravel() - y.T.ravel(), decay * weights])
 
-    def jacobian(weights: np.ndarray) -> np.ndarray:
-        layers = _layers(weights, sizes)
-        values, slope, blocks = _forward(layers, x), np.ones((len(x), 1)), []
+    def slopes(layers: list[np.ndarray], output: np.ndarray) -> np.ndarray:
+        values, slope, blocks = forward(layers, x), np.tile(output, (len(x), 1)), []
         for layer, inputs in zip(layers[::-1], values[-2::-1], strict=True):
             blocks.append((np.column_stack([inputs, np.ones(len(x))])[:, :, None] * slope[:, None]).reshape(len(x), -1))
             slope = slope @ layer[:-1].T * (1 - inputs**2)
-        return np.vstack([np.hstack(blocks[::-1]), decay * np.eye(count)])
+        return np.hstack(blocks[::-1])
+
+    def jacobian(weights: np.ndarray) -> np.ndarray:
+        outputs = (slopes(_layers(weights, sizes), output) for output in np.eye(sizes[-1]))
+        return np.vstack([*outputs, decay * np.eye(count)])
 
     start = np.random.default_rng(seed).normal(0, 0.4, count)
     return _layers(least_squares(residuals, start, jacobian, method="lm", max_nfev=200).x, sizes)
@@ -63,11 +66,11 @@ def smallest_network(equation: Equation, target: float) -> tuple[str, float, tup
     }
     for sizes in sorted((sizes for sizes in shapes if shapes[sizes] <= MOST_WEIGHTS), key=shapes.get):
         for seed in range(2):
-            layers = _fitted(sizes, (x - x.mean(axis=0)) / x.std(axis=0), y / y.std(), seed)
+            layers = fitted_layers(sizes, (x - x.mean(axis=0)) / x.std(axis=0), y / y.std(), seed)
             layers[0][:-1] /= x.std(axis=0)[:, None]
             layers[0][-1] -= x.mean(axis=0) @ layers[0][:-1]
             layers[-1] *= y.std()
-            error = float(np.sqrt(np.mean((_forward(layers, checks)[-1][:, 0] - truth) ** 2)) / truth.std())
+            error = float(np.sqrt(np.mean((forward(layers, checks)[-1][:, 0] - truth) ** 2)) / truth.std())
             if error <= target:
                 names = list(equation.ranges)
                 for layer in layers:

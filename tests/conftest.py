@@ -38,6 +38,7 @@ def exported_formula(_exported_formula, tmp_path):
 def few_sweeps(monkeypatch):
     """The tests' tables are easy. The command line, in its own process, still searches in full."""
     monkeypatch.setattr("sheffer.model.classifier.training._MOST_SWEEPS", 30)
+    monkeypatch.setattr("sheffer.laws.finding.SECONDS", 10)
 
 
 @pytest.fixture

@@ -137,3 +137,32 @@ def test_the_target_decides_the_task(values, task, classes):
 def test_a_table_that_cannot_be_learnt_from(frame, message):
     with pytest.raises(InputError, match=message):
         split(frame)
+
+
+@pytest.mark.parametrize("target", ["level", "state"])
+def test_a_groups_rows_stay_together_however_it_is_spelt(target):
+    runs = np.repeat(np.arange(20), 15)
+    names = [f"{'Run' if row % 2 else ' run'} {run}" for row, run in enumerate(runs)]
+    frame = pd.DataFrame(
+        {"trial": names, "x": runs + 0.5, "level": np.arange(300) / 7, "state": np.where(runs % 5, "a", "b")}
+    )
+    data, test, _ = split_table(read_table(frame[["trial", "x", target]]), None, target, None, (), 0, "TRIAL")
+    parts = [set(rows.x[:, 0]) for rows in (data.train, data.validation, test)]
+    assert sum(map(len, parts)) == len(set().union(*parts)) == 20 and 3 <= len(parts[2]) <= 5
+    assert [column.name for column in data.features] == ["x"] and len(set(data.train.y)) > 1
+
+
+@pytest.mark.parametrize(
+    ("trials", "targets", "message"),
+    [
+        ("ab", "y", "too few groups"),
+        (["a", "b", "c", None], "y", "has no group"),
+        ("abcd", ["y", "trial"], "all be quantities"),
+    ],
+)
+def test_bad_groups_and_targets_are_named(trials, targets, message):
+    frame = pd.DataFrame(
+        {"trial": list(trials) * (40 // len(trials)), "x": np.arange(40.0) % 7, "y": np.arange(40) / 3}
+    )
+    with pytest.raises(InputError, match=message):
+        split_table(read_table(frame), None, targets, None, (), 0, "trial")

@@ -4,7 +4,7 @@ import torch
 
 from sheffer.cells import Port
 from sheffer.cells.kinds import Gate
-from sheffer.model import EmlLayer, EmlNetwork, Feature, Leaf, PredicateNetwork, Thresholds
+from sheffer.model import Feature, PredicateNetwork, Thresholds
 from sheffer.model.predicates import OPS
 
 
@@ -47,16 +47,3 @@ def test_any_predicate_network_is_its_design(classes):
         [generator.uniform(-2, 8, 2000), generator.uniform(-9, 9, 2000), generator.integers(3, size=2000)]
     )
     assert (network.eval()(torch.tensor(rows)).argmax(-1).numpy() == network.design().predict(rows)[:, 0]).all()
-
-
-def test_an_eml_network_is_its_real_graph():
-    torch.manual_seed(0)
-    network = EmlNetwork([Leaf(0, "value", 1.0, 2.0), Leaf(1, "log")], [EmlLayer(2, 1, 1), EmlLayer(4)], 3.0, 2.0)
-    network.layers[0].affine.load_state_dict(
-        {"weight": torch.tensor([[1.0, 2], [4, 0]]), "bias": torch.tensor([0.0, -7])}
-    )
-    network.layers[1].affine.load_state_dict({"weight": torch.tensor([[0.0, 0, 1, -1]]), "bias": torch.tensor([0.0])})
-    a, b = rows = np.array([[0.0, 2, 9], [1, 2, 3]])
-    wanted = 3 + 2 * (np.exp((a - 1) / 2) * b**2 - np.log(np.abs(2 * (a - 1) - 7)))
-    assert network(torch.tensor(rows.T)).detach().numpy() == pytest.approx(wanted)
-    assert network.graph().evaluate(rows.T)[:, 0] == pytest.approx(wanted)

@@ -74,15 +74,12 @@ def find_law(x: Any, y: Any, *, effort: float = 1.0, seed: int = 0) -> Finding:
     with np.errstate(all="ignore"), threadpool_limits(1):
         search = Search(x, y, np.random.default_rng(seed), SECONDS * effort)
         fits = search.run()
-        best = min(fits, key=lambda fit: fit.length(len(search.all)))
-
-        def outliers(rows: Array, targets: Array) -> Array:
-            residuals = targets - Law(best.law, 0, 0, {})(rows)
-            weights = Sample(rows[:, :1], targets, Meter()).weights[best.relative]
-            return strays(rows, residuals * weights, 1e4 * search.all.floor)
-
+        rows = len(search.all)
+        # The costs suit thousands of rows. On a few they would refuse terms that plainly help.
+        worth = rows * (1 + 100 / (rows + 50))
+        best = min(fits, key=lambda fit: fit.length(worth))
         # The tails that kept the search safe from outliers cost a little accuracy, once those are known.
-        kept = search.all.part(np.flatnonzero(~outliers(search.all.x, search.all.y)))
+        kept = search.all.part(np.flatnonzero(~strays(search.all.x, search.all.y, search.all.values(best.law))))
         laws = {}
         for fit in fits:
             tree = kept.fit(fit.law, False, 300, _NORMAL_TAILS).law
@@ -90,12 +87,10 @@ def find_law(x: Any, y: Any, *, effort: float = 1.0, seed: int = 0) -> Finding:
             if np.isfinite(nrmse):
                 tree = _shortened(kept, tree, nrmse)
                 laws[fit] = Law(tree, fit.cost, nrmse, kept.trace(Program(tree, kept.width)).atoms)
-        law = laws[min(laws, key=lambda fit: fit.length(len(search.all)))]
+        law = laws[min(laws, key=lambda fit: fit.length(worth))]
         patterned = law.nrmse > _ROUNDING and has_pattern(kept.x, kept.y - kept.values(law.tree))
         verdict: Verdict = "approximation" if patterned else "exact" if law.nrmse < _MOST_ROUNDING else "noise"
-        return Finding(
-            law, verdict, tuple(laws.values()), outliers(x, y), best.length(len(search.all)) / len(search.all)
-        )
+        return Finding(law, verdict, tuple(laws.values()), strays(x, y, law(x)), best.length(rows) / rows)
 
 
 def _shortened(sample: Sample, tree: Node, nrmse: float) -> Node:

@@ -41,10 +41,15 @@ def has_pattern(x: Array, values: Array) -> bool:
     return bool(guesses @ truth > 3 * np.sqrt(guesses**2 @ truth**2))
 
 
-def strays(x: Array, residuals: Array, least: float) -> Array:
+def strays(x: Array, y: Array, predicted: Array) -> Array:
     """The rows that are far off, if they are few and scattered. Those that keep together are no accident."""
-    sizes = np.nan_to_num(np.abs(residuals), nan=np.inf)
-    far = sizes > max(_FAR * np.median(sizes), least)
+    with np.errstate(all="ignore"):
+        misses = np.nan_to_num(np.abs(y - predicted), nan=np.inf)
+        typical = np.median(np.abs(y)) + 1e-300
+        shares = np.nan_to_num(misses / (np.abs(predicted) + 0.05 * typical), nan=np.inf)
+        # Far, whether the noise is the same everywhere or grows with y.
+        sizes = np.minimum(misses / (np.median(misses) + 1e-10 * typical), shares / (np.median(shares) + 1e-10))
+    far = sizes > _FAR
     if len(x) < _FEWEST_ROWS or not 0 < far.mean() <= _MOST_STRAYS:
         return np.zeros(len(x), bool)
     # The tail of a misfit, or of noise that grows in some corner, has no gap before it.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sheffer.cells.kinds import Array
-from sheffer.laws.expression import Node, columns_of, constants_in, outline
+from sheffer.laws.expression import Node, columns_of, constants_in, nodes_of, outline
 from sheffer.laws.fitting import Fit, Meter, Program, Sample
 from sheffer.laws.library import Library, motifs_of
 from sheffer.laws.moves import Moves
@@ -97,7 +97,8 @@ class Search:
                 exact = self._exact
                 assert exact
                 # A long formula can match a short one to the last digit.
-                deadline = self.meter.seconds + self.seconds * ((exact.cost - _SURELY_SHORT) / 60)
+                doubt = max((exact.cost - _SURELY_SHORT) / 60, 0.04 * (len(nodes_of(exact.law)) - 2))
+                deadline = self.meter.seconds + self.seconds * doubt
                 continue
             working(f"train: searching for a law, {self.meter.seconds / self.seconds:.0%} of the effort spent")
             self._epoch(epoch)
@@ -147,7 +148,7 @@ class Search:
             )
 
     def _pursue(self) -> None:
-        """Add term after term with no pruning between, as for a sum of peaks or of waves, where each is a small step."""
+        """Add term after term with no pruning between, as a sum of peaks or of waves needs."""
         rows = self.many if len(self.many) <= 3 * _FEW_ROWS else self.few
         library = self.library if rows is self.few else Library(rows, self.columns, [], self.random)
         starts = (settled(rows, law, False) for law in plain_starts(rows, self.columns))

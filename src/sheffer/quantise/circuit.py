@@ -117,7 +117,7 @@ class _Wiring:
             wanted = worthwhile_step(wire.importance.sum(), self.prices[wire, wire].error, _OUTPUT_BIT_LUTS)
             exact, value = (
                 value,
-                truncated(self.builder, value, doublings(value.step, min(wanted, (wire.high - wire.low) / 2))),
+                truncated(self.builder, value, doublings(value.step, min(wanted, (wire.high - wire.low) / 2 or 1))),
             )
             self.circuit.slips[wire] += abs(value.step - exact.step) / 2
             low, high = self.builder.ranges[value.place]

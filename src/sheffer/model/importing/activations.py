@@ -89,15 +89,18 @@ class Tabulated:
 
 
 @lru_cache(256)
-def tabulated(activation: Activation, point: int, low: int, high: int, bits: int) -> Tabulated:
-    """A direct table, or lines between exactly rounded knots, so that a flat end is exact."""
+def tabulated(activation: Activation, point: int, low: int, high: int, bits: int, places: int = -64) -> Tabulated:
+    """A direct table, or lines between exactly rounded knots, so that a flat end is exact.
+
+    Its result has at least so many binary ``places``.
+    """
     address_bits = (high - low).bit_length()
     between = (
         0 if address_bits <= _MOST_DIRECT_BITS or activation.name in _SHARP else max(address_bits - bits // 2 - 1, 0)
     )
     first = low >> between
     knots = activation(np.arange(first, (high >> between) + 1 + bool(between)) * 2.0 ** (between - point))
-    result_point = min(point_for(max(np.ptp(knots), 2.0**-bits), bits), 2 * bits)
+    result_point = min(max(point_for(max(np.ptp(knots), 2.0**-bits), bits), places), 2 * bits)
     entries = np.floor(knots * 2.0**result_point + 0.5).astype(np.int64)
     builder = IntegerBuilder([(low, high)])
     code = builder.input(0)

@@ -102,7 +102,7 @@ class QuantisedNetwork(nn.Module):
 
     @torch.no_grad()
     def design(self) -> Design:
-        """The circuit of the weights as they now stand. Its real graph has them unrounded."""
+        """The circuit of the weights as they now stand. Its real graph has them unrounded, unless narrowed."""
         if not all(weights.isfinite().all() for weights in self.parameters()):
             raise InputError("The model has a weight that is not a finite number.")
         (integer, words), real = self._words(), RealBuilder()

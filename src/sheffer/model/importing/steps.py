@@ -143,7 +143,12 @@ class Affine(Step):
         ]
 
     def real(self, builder: RealBuilder, operands: Sequence[int]) -> list[int]:
-        return [builder.sum(*parts) for parts in self._sums(operands, *self._folded())]
+        weight, bias = self._folded()
+        if self.dropped.any():
+            # Training has seen only what rounding left of these weights.
+            rounded = self._snapped()[0]
+            weight, bias = rounded, bias + ((weight - rounded) * self.means[:, None]).sum(-1)
+        return [builder.sum(*parts) for parts in self._sums(operands, weight, bias)]
 
     def integer(self, builder: IntegerBuilder, operands: Sequence[Word]) -> list[Word]:
         weight, bias = self._snapped()
@@ -159,10 +164,15 @@ class Curve(Step):
     def __init__(self, sources: Tensor, activation: Activation) -> None:
         super().__init__(sources, sources.numel())
         self.activation, self.bits = activation, 0
+        self.places = nn.Buffer(torch.full((self.size,), -64))
 
     def fit(self, builder: IntegerBuilder, words: Sequence[Word], seen: Tensor, precision: Precision) -> None:
         self.bits, self.rounder.flat = precision.bits, self.activation.flat(precision.bits)
         super().fit(builder, words, seen, precision)
+        if self.activation.name in ("exp", "ln", "inverse"):
+            # Their tables reach far beyond the values that occur, which must still be told apart.
+            spans = _GRADIENTS[self.activation.name](seen, self.activation.alpha).aminmax(dim=0)
+            self.places[:] = self.bits + (spans[1] - spans[0]).clamp(min=2.0**-4).log2().neg().floor().long()
 
     def area(self) -> Tensor:
         bits = self.rounder.bits
@@ -173,7 +183,8 @@ class Curve(Step):
         )
 
     def _tables(self) -> list[Tabulated]:
-        return [tabulated(self.activation, *form, self.bits) for form in self.rounder.formats.T.tolist()]
+        forms = zip(self.rounder.formats.T.tolist(), self.places.tolist(), strict=True)
+        return [tabulated(self.activation, *form, self.bits, places) for form, places in forms]
 
     def forward(self, operands: Tensor) -> Tensor:
         name = self.activation.name

@@ -11,6 +11,8 @@ from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Rows
 from sheffer.model.front import as_good
 
+_MOST_BLENDED = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -43,6 +45,24 @@ def shortlist(
     return [
         ordered[improving[n]] for n in sorted({enough, min(enough + 1, last), last, *np.flatnonzero(np.diff(classes))})
     ]
+
+
+def with_blends(candidates: list[Candidate], checks: Rows, deviation: Array) -> list[Candidate]:
+    """Also the means of the two and the three that do best together. On few rows, each errs in its own way."""
+    answers = {each: each.graphs[0].evaluate(checks.x) for each in candidates}
+    members, blends = list[Candidate](), []
+    while len(members) < min(_MOST_BLENDED, len(candidates)):
+        total = sum(answers[member] for member in members)
+        errors = {
+            each: squared_errors((total + own) / (len(members) + 1), checks.y, deviation).mean()
+            for each, own in answers.items()
+            if each not in members
+        }
+        members.append(min(errors, key=errors.__getitem__))
+        builder = Builder()
+        parts = [(builder.copy(member.graphs[0], lambda *_: None)[0], 1 / len(members)) for member in members]
+        blends.append(Candidate((builder.graph([builder.sum(parts)]),), sum(m.size for m in members), ("network",)))
+    return candidates + blends[1:]
 
 
 def joined(lists: Sequence[Sequence[Candidate]]) -> list[Candidate]:

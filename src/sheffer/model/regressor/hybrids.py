@@ -30,10 +30,11 @@ from sheffer.quantise.ports import aligned_port
 _FEWEST_ROWS, _MOST_ROWS = 100, 100_000
 _MOST_LEAVES = 40
 _BITS = 9
+_LEAST_EFFORT = 0.1
 _SPARSITY = 1e-3
-_SPLITS = (((12,), 0), ((12,), 1), ((8,), 2), ((16, 8), 0), ((16, 8), 1))  # the trunk's widths, and the head's depth
+_SPLITS = (((6,), 0), ((12,), 0), ((12,), 1), ((8,), 2), ((12, 6), 0))  # the trunk's widths, and the head's depth
 _LAYER_NS, _LEVEL_NS, _WEIGHT_LUTS = 5.0, 8.0, 5.0  # the least that each comes to, once narrowed
-_FLOAT_STEPS, _STAGES, _STAGE_STEPS = 1200, 8, 200
+_FLOAT_STEPS, _STAGES, _STAGE_STEPS = 1200, 6, 200
 
 
 class HybridRegressor(nn.Module):
@@ -132,6 +133,7 @@ def hybrids(
     ports = [variable.port or aligned_port(variable, _BITS) for variable in variables]
     if (
         len(train) < _FEWEST_ROWS
+        or wishes.effort < _LEAST_EFFORT
         or any(isinstance(port, Port) for port in outputs)
         or any(port.mantissa_bits for port in ports)
     ):
@@ -150,7 +152,7 @@ def hybrids(
     def merit(split: tuple[nn.Module, float]) -> float:
         with torch.no_grad():
             error = float(np.nan_to_num(np.mean((split[0](check_rows).numpy() - truth) ** 2), nan=1e9))
-        return math.log(error + 1e-9) + 0.15 * math.log(split[1])
+        return math.log(error + 1e-9) + 0.25 * math.log(split[1])
 
     working("train: splitting a hybrid between trunk and head")
     steps, splits = round(_FLOAT_STEPS * min(wishes.effort, 3)), list[tuple[nn.Module, float]]()
@@ -171,7 +173,7 @@ def hybrids(
         inner = model.inner_ports()
         model.network = QuantisedNetwork(min(splits, key=merit)[0], x, Precision(_BITS, 4), list(inner), ports=inner)
         steps = max(round(_STAGE_STEPS * min(wishes.effort, 3)), 1)
-        stages = narrowing(model.network, x, torch.from_numpy(y), prices=(0.3, 3.0), stages=_STAGES, steps=steps)
+        stages = narrowing(model.network, x, torch.from_numpy(y), prices=(0.4, 2.2), stages=_STAGES, steps=steps)
         for _ in stages:
             working(f"train: narrowing the hybrid, now at about {estimate(model.design()).luts:.0f} LUT4")
             yield deepcopy(model)

@@ -53,12 +53,11 @@ def account(
     best, fit, wild = cast(Law | Switch, finding.law), str(finding.fit), finding.outliers
     if pieces := find_pieces(x, train.y, finding, _PIECE_EFFORT * effort, seed):
         best, fit = pieces
-    least = 1e-9 * float(train.y.std())
     both = np.concatenate([x[:_ROWS], check_x]), np.concatenate([train.y[:_ROWS], checks.y])
     # What an approximation misses by far may be the truth.
     trusted = fit != "approximation"
-    wild = strays(x, train.y - best(x), least) if pieces else wild
-    odd = strays(both[0], both[1] - best(both[0]), least)[-len(checks) :] & wild.any()
+    wild = strays(x, train.y, best(x)) if pieces else wild
+    odd = strays(*both, best(both[0]))[-len(checks) :] & wild.any()
     wild, odd = wild & trusted, odd & trusted
     deviation = float(train.y[~wild].std()) or 1.0
 

@@ -11,18 +11,8 @@ from sheffer.progress import working
 _SEARCH_ROWS = 1500
 _FITTING_ROWS = 8000
 _MOST_STEPS = 32
-_STEPS = (
-    (0, 0),
-    (1, 0),
-    (2, 0),
-    (4, 0),
-    (7, 0),
-    (0, 2),
-    (0, 4),
-    (2, 2),
-    (5, 2),
-    (1, 6),
-)  # for each column, and across them
+# For each column, and across them.
+_STEPS = ((0, 0), (1, 0), (2, 0), (4, 0), (7, 0), (0, 2), (0, 4), (2, 2), (5, 2), (1, 6))
 _EXACT = 1e-14  # mean squared error, of a target whose variance is about 1
 
 

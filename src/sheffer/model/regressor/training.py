@@ -13,17 +13,17 @@ from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Dataset, Rows
 from sheffer.errors import CheckError
 from sheffer.model.front import Point, Wishes, preferred
-from sheffer.model.regressor.candidates import Candidate, joined, shortlist, squared_errors
+from sheffer.model.regressor.candidates import Candidate, joined, shortlist, squared_errors, with_blends
 from sheffer.model.regressor.hybrids import HybridRegressor, hybrids
 from sheffer.model.regressor.lawful import account
 from sheffer.model.regressor.leaves import plain_leaves
 from sheffer.model.regressor.network import EmlNetwork
 from sheffer.model.regressor.quantising import QUANTISING_ROWS, Quantiser, on_words, quantised, tuned
 from sheffer.model.regressor.stepped import stepped_networks
-from sheffer.model.regressor.teaching import with_taught_rows
 from sheffer.progress import working
 from sheffer.quantise import Variable
 
+_FEW_ROWS = 3000
 _FINEST_NRMSE = 1e-3  # where an exact law stops gaining bits, unless the user asks for more
 
 
@@ -69,22 +69,21 @@ def train_regressor(
 
     def points(trusting: bool) -> list[Point]:
         lists, lawful = [], [trusting and own.is_clear for own in accounts]
-        taught = train if all(lawful) else with_taught_rows(train, leaves, wishes.effort, random)
         for number, own in enumerate(accounts):
             if lawful[number] and not wishes.has_budget:
                 lists.append(own.candidates[:1])
                 continue
-            candidates = list(own.candidates)
-            for lessons in [train] if taught is train else [train, taught]:
-                candidates += stepped_networks(leaves, lessons.x, lessons.y[:, number], random)
+            candidates = own.candidates + stepped_networks(leaves, train.x, train.y[:, number], random)
             step = 1.3 if wishes.has_budget or wishes.max_nrmse else 1.6
             rows = Rows(checks.x, checks.y[:, [number]])
+            if len(train) < _FEW_ROWS and not lawful[number]:
+                candidates = with_blends(candidates, rows, trainer.deviations[[number]])
             lists.append(shortlist(candidates, rows, trainer.deviations[[number]], trainer.floor, step))
         found = trainer.points(joined(lists))
         if not all(lawful) and not wishes.word:
             kinds = ("hybrid",) * len(outputs)
             found += [
-                trainer.point(module, kinds) for module in hybrids(leaves, variables, outputs, taught, checks, wishes)
+                trainer.point(module, kinds) for module in hybrids(leaves, variables, outputs, train, checks, wishes)
             ]
         return found
 
