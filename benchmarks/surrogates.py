@@ -95,7 +95,9 @@ def battery(folder: Path, work: Path) -> Targets:
     for rows, path in zip((table[~held], table[held]), paths, strict=True):
         rows.to_csv(path, index=False)
     data, test, _ = split_table(*map(read_table, paths), "soc", None, (), 0, "cycle")
-    yield from _compared("battery", work, data, test, [paths[0], "--test", paths[1], "--target=soc", "--group=cycle"])
+    yield from _compared(
+        "battery", work, data, test, [paths[0], "--test", paths[1], "--target=soc", "--group=cycle", "--max-luts=800"]
+    )
     rmse = report_in(work / "battery")["score"]["fixed"] * test.y.std()
     yield f"battery: RMSE of 0.02 on the US06 and LA92 cycles: {rmse:.4f}", rmse <= 0.02
 

@@ -9,6 +9,7 @@ import sympy
 
 from sheffer.cells.kinds import Array
 
+_SHARP = 1e-3  # a constant that is known less well than this is near some multiple of π by chance
 _UNITS = (
     (sympy.Integer(1), 0.0, 24),
     (sympy.pi, 1.5, 24),
@@ -33,8 +34,8 @@ class ShortNumbers:
 
     def __init__(self, entries: list[tuple[float, Fraction, sympy.Expr]]) -> None:
         self._known = {_key(float(ratio) * float(unit)): (cost, ratio, unit) for cost, ratio, unit in entries[::-1]}
-        ordered = sorted((float(ratio) * float(unit), cost) for cost, ratio, unit in self._known.values())
-        self.values, self.costs = np.array(ordered).T.copy()
+        ordered = sorted((float(ratio) * float(unit), cost, unit != 1) for cost, ratio, unit in self._known.values())
+        self.values, self.costs, self._irrational = np.array(ordered, float).T.copy()
 
     def cost(self, value: float) -> float | None:
         entry = self._known.get(_key(value))
@@ -47,6 +48,8 @@ class ShortNumbers:
     def nearest(self, value: float, variance: float) -> tuple[float, float]:
         """The one whose cost and misfit add up to the least, and that sum."""
         totals: Array = self.costs + (self.values - abs(value)) ** 2 / (2 * variance)
+        if variance > (_SHARP * value) ** 2:
+            totals += 1e3 * self._irrational
         best = totals.argmin()
         return math.copysign(self.values[best], value), float(totals[best])
 

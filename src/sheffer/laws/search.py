@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
 from sheffer.cells.kinds import Array
-from sheffer.laws.expression import Node, columns_of, constants_in, nodes_of, outline
+from sheffer.laws.expression import Node, columns_of, constants_in, nodes_of, outline, rebuilt
 from sheffer.laws.fitting import Fit, Meter, Program, Sample
 from sheffer.laws.library import Library, motifs_of
 from sheffer.laws.moves import Moves
@@ -213,8 +214,11 @@ class Search:
         fruitless = 0
         while fruitless < 4:
             best = self.archive.best(len(self.many))
+            if nested := len(nodes_of(best.law)) > 2:
+                self._restock()
             moves = Moves(self.few, best, self.columns, self.library, self.random)
-            for law in moves.drawn(20, shorter=True):
+            afresh = peeled_starts(self.few, best.law.terms[0], self.library, self.random) if nested else ()
+            for law in chain(moves.drawn(20, shorter=True), afresh):
                 if (fit := settled(self.few, law, best.relative)) and fit.spread < 1e4 * self.few.floor:
                     fit = settled(self.many, snapped(self.few, fit, len(self.few))[-1].law, best.relative)
                     if fit:
@@ -229,10 +233,18 @@ class Search:
         for fit in leaders + (front[:: 1 + len(front) // 10] if everything else [self.archive.best(rows)]):
             if (key := outline(fit.law)) not in self._polished:
                 self._polished.add(key)
-                options = [settled(self.all, fit.law, relative, 200) for relative in (False, True)]
+                options = [settled(self.all, _unsnapped(fit.law), relative, 200) for relative in (False, True)]
                 if found := min(filter(None, options), key=lambda option: option.loss, default=None):
-                    for final in snapped(self.all, found, rows, 100):
+                    path = snapped(self.all, found, rows, 100)
+                    # As it came, it stands only if all the rows agree with its snaps.
+                    kept = settled(self.all, fit.law, found.relative, 200)
+                    if kept and rows * (kept.loss - found.loss) < 2 * (found.constants - kept.constants) + 2:
+                        path += snapped(self.all, kept, rows, 100)
+                    for final in path:
                         self.finals.add(final, outline(final.law))
-                    if len(self.all) == len(self.many):
-                        self._keep(found)
         return self.finals.best(rows)
+
+
+def _unsnapped(law: Node) -> Node:
+    """With every scale but ±1 free again."""
+    return rebuilt(law, lambda _, terms: (term.scaled(1, abs(term.scale) != 1) for term in terms))

@@ -88,7 +88,7 @@ def peeled_starts(sample: Sample, product: Term, library: Library, random: np.ra
         ]
         for inside, slopes, outer in outers:
             weights = np.abs(slopes) ** random.choice([0, 0.5, 1])
-            shelf = library.terms if random.random() < 0.4 else library.monomials
+            shelf = library.terms if outer is outers[0][2] or random.random() < 0.35 else library.monomials
             if np.isfinite(inside * weights).all() and (terms := _selected(sample, shelf, inside, weights)):
                 bare = Term(1.0, False, (*front, outer(terms)))
                 values = sample.values(group(bare))
@@ -121,6 +121,7 @@ def _selected(
         sample.meter.seconds += 1e-4 + shelf.values.size * 3e-10
         shares = np.nan_to_num(shelf.screened(weights, basis, residuals / length)[0])
         worth = -30 * np.log1p(-np.minimum(shares, 0.9999)) - 1.5 * shelf.costs
+        worth[others] = 0
         return int(worth.argmax()) if worth.max() > 0 else None
 
     chosen = [0]

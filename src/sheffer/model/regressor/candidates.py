@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Rows
 from sheffer.model.front import as_good
 
-_MOST_BLENDED = 3
+_MOST_BLENDED, _MOST_MIXES = 3, 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +25,10 @@ class Candidate:
     texts: tuple[str | None, ...] = (None,)
 
 
-def squared_errors(predicted: Array, y: Array, deviations: Array) -> Array:
-    """For each row, in variances, as a mean over the outputs. A wild or undefined prediction stays finite."""
-    return np.mean(np.nan_to_num((predicted - y) / deviations, nan=np.inf).clip(-1e6, 1e6) ** 2, axis=1)
+def squared_errors(predicted: Array, y: Array, deviations: Array, *, worst: bool = False) -> Array:
+    """For each row, in variances: the outputs' mean, or the ``worst`` output's. A wild prediction stays finite."""
+    errors = np.nan_to_num((predicted - y) / deviations, nan=np.inf).clip(-1e6, 1e6) ** 2
+    return errors[:, errors.mean(axis=0).argmax()] if worst else errors.mean(axis=1)
 
 
 def shortlist(
@@ -47,6 +49,23 @@ def shortlist(
     ]
 
 
+def under(candidates: Sequence[Candidate], checks: Rows, deviation: Array, ceiling: float) -> list[Candidate]:
+    """Of each kind, the smallest that leaves a little room for rounding under a ceiling, and plenty."""
+    errors = {
+        each: squared_errors(each.graphs[0].evaluate(checks.x), checks.y, deviation).mean() for each in candidates
+    }
+    found = (
+        min(
+            (c for c in candidates if c.kinds == kinds and errors[c] < share * ceiling),
+            key=lambda c: c.size,
+            default=None,
+        )
+        for kinds in dict.fromkeys(each.kinds for each in candidates)
+        for share in (0.7, 0.35)
+    )
+    return [each for each in dict.fromkeys(found) if each]
+
+
 def with_blends(candidates: list[Candidate], checks: Rows, deviation: Array) -> list[Candidate]:
     """Also the means of the two and the three that do best together. On few rows, each errs in its own way."""
     answers = {each: each.graphs[0].evaluate(checks.x) for each in candidates}
@@ -65,11 +84,11 @@ def with_blends(candidates: list[Candidate], checks: Rows, deviation: Array) -> 
     return candidates + blends[1:]
 
 
-def joined(lists: Sequence[Sequence[Candidate]]) -> list[Candidate]:
-    """Candidates for all the targets together, each made of theirs at the same height on their lists."""
+def joined(lists: Sequence[Sequence[Candidate]], enough: Sequence[Sequence[Candidate]]) -> list[Candidate]:
+    """For all the targets together: those at the same height on their lists, and mixes of those that are ``enough``."""
     count, made = max(map(len, lists)), []
-    for level in range(1, count + 1):
-        parts = [own[-(-level * len(own) // count) - 1] for own in lists]
+    levels = [tuple(own[-(-level * len(own) // count) - 1] for own in lists) for level in range(1, count + 1)]
+    for parts in dict.fromkeys([*levels, *islice(product(*enough), _MOST_MIXES)]):
         graphs = dict.fromkeys(_side_by_side([part.graphs[style] for part in parts]) for style in (0, -1))
         kinds, texts = tuple(part.kinds[0] for part in parts), tuple(part.texts[0] for part in parts)
         made.append(Candidate(tuple(graphs), sum(part.size for part in parts), kinds, texts))

@@ -13,7 +13,7 @@ from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Dataset, Rows
 from sheffer.errors import CheckError
 from sheffer.model.front import Point, Wishes, preferred
-from sheffer.model.regressor.candidates import Candidate, joined, shortlist, squared_errors, with_blends
+from sheffer.model.regressor.candidates import Candidate, joined, shortlist, squared_errors, under, with_blends
 from sheffer.model.regressor.hybrids import HybridRegressor, hybrids
 from sheffer.model.regressor.lawful import account
 from sheffer.model.regressor.leaves import plain_leaves
@@ -32,7 +32,7 @@ def error_ceiling(data: Dataset, max_nrmse: float | None) -> float | None:
     if max_nrmse is None:
         return None
     narrower = np.min(data.validation.y.var(axis=0) / data.train.y.var(axis=0))
-    return 0.9 * max_nrmse**2 * min(float(narrower), 1) / len(data.targets)
+    return 0.9 * max_nrmse**2 * min(float(narrower), 1)
 
 
 def train_regressor(
@@ -68,18 +68,20 @@ def train_regressor(
     )
 
     def points(trusting: bool) -> list[Point]:
-        lists, lawful = [], [trusting and own.is_clear for own in accounts]
+        lists, enough, lawful = [], [], [trusting and own.is_clear for own in accounts]
         for number, own in enumerate(accounts):
             if lawful[number] and not wishes.has_budget:
                 lists.append(own.candidates[:1])
+                enough.append(lists[-1])
                 continue
             candidates = own.candidates + stepped_networks(leaves, train.x, train.y[:, number], random)
-            step = 1.3 if wishes.has_budget or wishes.max_nrmse else 1.6
+            step = 1.3 if wishes.has_budget else 1.6
             rows = Rows(checks.x, checks.y[:, [number]])
             if len(train) < _FEW_ROWS and not lawful[number]:
                 candidates = with_blends(candidates, rows, trainer.deviations[[number]])
             lists.append(shortlist(candidates, rows, trainer.deviations[[number]], trainer.floor, step))
-        found = trainer.points(joined(lists))
+            enough.append(under(candidates, rows, trainer.deviations[[number]], trainer.ceiling or 0))
+        found = trainer.points(joined(lists, enough))
         if not all(lawful) and not wishes.word:
             kinds = ("hybrid",) * len(outputs)
             found += [
@@ -111,7 +113,7 @@ class _Circuits:
         luts: float | None = None,
     ) -> Point:
         design = module.design()
-        errors = squared_errors(design.predict(self.checks.x), self.checks.y, self.deviations)
+        errors = squared_errors(design.predict(self.checks.x), self.checks.y, self.deviations, worst=bool(self.ceiling))
         luts = estimate(design).luts if luts is None else luts
         return Point(design, module.eval(), luts, errors, float(errors.mean()), tuple(kinds), tuple(texts))
 
