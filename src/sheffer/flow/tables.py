@@ -62,6 +62,11 @@ def trained_on(
         for law in laws
         if law["outliers"]
     ]
+    notes += [
+        f"The law of {law['name']!r} has a pole among the rows, which no circuit can follow."
+        for law in laws
+        if not law["has_circuit"]
+    ]
     if classes and (held := _held_by_hardware(points, order, project))[0] is not order[0]:
         room = "fabric" if project.grid else "part"
         notes.append(f"A design of about {order[0].luts:.0f} LUT4 scored better, but does not fit the {room}.")

@@ -1,5 +1,6 @@
 """From rows to a law, with a verdict on how well it fits."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from sheffer.cells.kinds import Array
 from sheffer.errors import InputError
-from sheffer.laws.expression import Atom, Node
-from sheffer.laws.fitting import Meter, Program, Sample
+from sheffer.laws.expression import Atom, Node, constants_in
+from sheffer.laws.fitting import Fit, Meter, Program, Sample
 from sheffer.laws.patterns import has_pattern, strays
 from sheffer.laws.search import Search
 from sheffer.laws.writing import expression_of
@@ -75,9 +76,7 @@ def find_law(x: Any, y: Any, *, effort: float = 1.0, seed: int = 0) -> Finding:
         search = Search(x, y, np.random.default_rng(seed), SECONDS * effort)
         fits = search.run()
         rows = len(search.all)
-        # The costs suit thousands of rows. On a few they would refuse terms that plainly help.
-        worth = rows * (1 + 100 / (rows + 50))
-        best = min(fits, key=lambda fit: fit.length(worth))
+        best = min(fits, key=lambda fit: _merit(fit, rows))
         # The tails that kept the search safe from outliers cost a little accuracy, once those are known.
         kept = search.all.part(np.flatnonzero(~strays(search.all.x, search.all.y, search.all.values(best.law))))
         laws = {}
@@ -87,10 +86,19 @@ def find_law(x: Any, y: Any, *, effort: float = 1.0, seed: int = 0) -> Finding:
             if np.isfinite(nrmse):
                 tree = _shortened(kept, tree, nrmse)
                 laws[fit] = Law(tree, fit.cost, nrmse, kept.trace(Program(tree, kept.width)).atoms)
-        law = laws[min(laws, key=lambda fit: fit.length(worth))]
+        law = laws[min(laws, key=lambda fit: _merit(fit, rows))]
         patterned = law.nrmse > _ROUNDING and has_pattern(kept.x, kept.y - kept.values(law.tree))
         verdict: Verdict = "approximation" if patterned else "exact" if law.nrmse < _MOST_ROUNDING else "noise"
         return Finding(law, verdict, tuple(laws.values()), strays(x, y, law(x)), best.length(rows) / rows)
+
+
+def _merit(fit: Fit, rows: int) -> float:
+    """Its length, where a few rows count as more: the costs suit thousands, and would refuse terms that help.
+
+    The fit then flatters by the constants that it spent, which Akaike's final prediction error makes up for.
+    """
+    worth, spent = rows * (1 + 100 / (rows + 50)), min(constants_in(fit.law), rows - 1)
+    return fit.length(worth) + worth / 2 * math.log((rows + spent) / (rows - spent))
 
 
 def _shortened(sample: Sample, tree: Node, nrmse: float) -> Node:

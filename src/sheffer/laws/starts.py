@@ -43,9 +43,11 @@ def plain_starts(sample: Sample, columns: Sequence[int]) -> Iterator[Node]:
 def _decays(sample: Sample, column: int, count: int) -> Node:
     x = sample.columns[0, column]
     rates = -(2.5 ** np.arange(count)) / (np.abs(x).max() + 1e-300)
-    scales = np.linalg.lstsq(np.exp(np.outer(x, rates)), sample.y, rcond=1e-3)[0]
+    # Equal shares, since shares of opposite signs tend to end as two terms with one rate.
+    total = np.exp(np.outer(x, rates)).sum(axis=1)
+    scale = float(total @ sample.y / (total @ total))
     decays = (Factor(Node("exp", (Term(rate, True, (Factor(column),)),))) for rate in rates.tolist())
-    return group(*(Term(scale, True, (decay,)) for scale, decay in zip(scales.tolist(), decays, strict=True)))
+    return group(*(Term(scale, True, (decay,)) for decay in decays))
 
 
 def _rational(sample: Sample, column: int, degree: int) -> Node:

@@ -78,19 +78,20 @@ def account(
     models = [best, *shorter[:: 1 + len(shorter) // _MOST_LISTED]]
     written = {model: model.expression([sign for sign, _ in symbols]) for model in models}
     texts = {model: sympy.sstr(expression, full_prec=False) for model, expression in written.items()}
+    graphs = {model: real_graphs(model, leaves, train.x[~wild][:_ROWS]) for model in models}
     facts = {
         "name": name,
         "formula": texts[best],
         "latex": sympy.latex(written[best], symbol_names=dict(symbols)),
         "fit": fit,
         "validation": nrmse(best),
+        "has_circuit": bool(graphs[best]),
         "outliers": int(wild.sum() + odd.sum()),
         "front": [
             {"size": round(model.size), "validation": nrmse(model), "formula": texts[model]}
             for model in sorted(models, key=lambda model: model.size)
         ],
     }
-    graphs = {model: real_graphs(model, leaves, train.x[~wild][:_ROWS]) for model in models}
     candidates = [
         Candidate(own, _tables(own[0]), ("law" if isinstance(model, Law) else "pieces",), (texts[model],))
         for model, own in graphs.items()
