@@ -19,7 +19,7 @@ from sheffer.options import validated
 from sheffer.project import Hardware, Project, overridden
 from sheffer.workspace import Workspace
 
-_FEWEST_ROWS = 4
+_FEWEST_ROWS = 5
 
 
 class _Estimator(BaseEstimator):

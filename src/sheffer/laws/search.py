@@ -12,6 +12,7 @@ from sheffer.laws.fitting import Fit, Meter, Program, Sample
 from sheffer.laws.library import Library, motifs_of
 from sheffer.laws.moves import Moves
 from sheffer.laws.patterns import has_pattern, telling_columns
+from sheffer.laws.pool import Pool
 from sheffer.laws.snapping import settled, snapped
 from sheffer.laws.starts import exponential_start, monomial, peeled_starts, plain_starts
 from sheffer.laws.trees import tree_starts
@@ -24,46 +25,7 @@ _PURSUED = 4
 _MOST_TREE_COLUMNS = 4
 _ROUNDS_A_LIBRARY = 10
 _FIRST_EPOCH = 1.0  # seconds
-_VISIT_LOSS = 0.12
 _SURELY_SHORT = 36.0
-
-
-class Pool:
-    """Fits, one of each outline."""
-
-    def __init__(self) -> None:
-        self.fits: dict[str, Fit] = {}
-
-    def add(self, fit: Fit, key: str) -> None:
-        old = self.fits.get(key)
-        if old is None or fit.loss < old.loss - 1e-9:
-            fit.visits = old.visits if old and fit.loss > old.loss - 0.05 else 0
-            self.fits[key] = fit
-
-    def best(self, rows: float) -> Fit:
-        return min(self.fits.values(), key=lambda fit: fit.length(rows))
-
-    def front(self) -> list[Fit]:
-        """Each that fits better than all shorter ones."""
-        front: list[Fit] = []
-        for fit in sorted(self.fits.values(), key=lambda fit: (fit.cost, fit.loss)):
-            if not front or fit.loss < front[-1].loss - 1e-6:
-                front.append(fit)
-        return front
-
-    def parent(self, rows: float, most_cost: float) -> Fit:
-        """One that is short for so many rows, and has not been tried too often."""
-        if len(self.fits) > 400:
-            ranks = [sorted(self.fits, key=lambda key: self.fits[key].length(n))[:60] for n in (5, 20, 80, 1000)]
-            kept = {id(fit) for fit in self.front()}
-            keys = [key for rank in ranks for key in rank] + [k for k, fit in self.fits.items() if id(fit) in kept]
-            self.fits = {key: self.fits[key] for key in keys}
-        chosen = min(
-            self.fits.values(),
-            key=lambda fit: fit.length(rows) + rows * (_VISIT_LOSS * fit.visits + max(fit.cost - most_cost, 0)),
-        )
-        chosen.visits += 1
-        return chosen
 
 
 class Search:
@@ -83,15 +45,8 @@ class Search:
 
     def run(self) -> list[Fit]:
         """The front, fitted to all the rows."""
-        for law in plain_starts(self.many, self.columns):
-            for relative in (False, True):
-                fit = settled(self.many, law, relative, 600)
-                for found in snapped(self.many, fit, len(self.many)) if fit else ():
-                    self._keep(found)
-        if not self._exact and len(self.columns) <= _MOST_TREE_COLUMNS:
-            self._offer(tree_starts(self.few, self.columns), False, 2)
-        epoch, deadline, record = 0, math.inf, math.inf
-        exact = None
+        self._start()
+        epoch, deadline, record, exact = 0, math.inf, math.inf, None
         while self._exact is not exact or self.meter.seconds < min(self.seconds, deadline):
             if self._exact is not exact:
                 self._shorten()
@@ -110,15 +65,23 @@ class Search:
                 self._patterned = has_pattern(self.all.x, residuals)
                 self.meter.seconds += 0.1
                 if not self._patterned:
-                    deadline = self.meter.seconds + 0.15 * self.seconds * (
-                        0.1 if best.cost < 40 and len(self.all) > _MANY_ROWS else 1
-                    )
+                    convincing = best.cost < 40 and rows > _MANY_ROWS
+                    deadline = self.meter.seconds + self.seconds * (0.015 if convincing else 0.15)
                 elif best.length(rows) < record - 0.1 * rows:
                     deadline = self.meter.seconds + max(0.4 * self.seconds, 0.7 * self.meter.seconds)
                 record = best.length(rows)
                 self.columns = telling_columns(self.all.x, residuals, columns_of(best.law))
         self._polish(everything=True)
         return self.finals.front()
+
+    def _start(self) -> None:
+        for law in plain_starts(self.many, self.columns):
+            for relative in (False, True):
+                fit = settled(self.many, law, relative, 600)
+                for found in snapped(self.many, fit, len(self.many)) if fit else ():
+                    self._keep(found)
+        if not self._exact and len(self.columns) <= _MOST_TREE_COLUMNS:
+            self._offer(tree_starts(self.few, self.columns), False, 2)
 
     def _shortest_exact(self) -> float:
         return self._exact.cost if self._exact else math.inf
@@ -136,8 +99,10 @@ class Search:
             self._offer(plain_starts(self.many, self.columns), None, 10)
             self._offer([exponential_start(self.few, self.columns, self.library.monomials)], True, 1)
             self._pursue()
-            products = [monomial(self.many, self.columns), *self.archive.parent(30, 60).law.terms[:1]]
-            for product in products[: 1 + bool(number)]:
+            whole, leading = monomial(self.many, self.columns), self.archive.parent(30, 60).law.terms[0]
+            for product in [whole, leading, whole, whole, whole][: 1 + number]:
+                if number:
+                    self._restock()  # Which pieces are chosen depends much on the rows.
                 self._offer(peeled_starts(self.few, product, self.library, self.random), None, 3)
         rounds, most_cost = 0, _MOST_COST if number % 4 == 3 else self.random.uniform(45, 80 + 3 * number)
         known = self._shortest_exact()
@@ -204,9 +169,8 @@ class Search:
             key = outline(fit.law)
             self.pool.add(fit, key)
             self.archive.add(fit, key)
-            if fit.spread < 3 * self.many.floor and fit.length(1e3) < (
-                self._exact.length(1e3) - 1 if self._exact else math.inf
-            ):
+            record = self._exact.length(1e3) if self._exact else math.inf
+            if fit.spread < 3 * self.many.floor and fit.length(1e3) < record - 1:
                 self._exact = fit
 
     def _shorten(self) -> None:

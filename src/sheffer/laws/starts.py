@@ -67,12 +67,13 @@ def _rational(sample: Sample, column: int, degree: int) -> Node:
 
 def peeled_starts(sample: Sample, product: Term, library: Library, random: np.random.Generator) -> Iterator[Node]:
     """For each outer function, a sum of pieces that fits what is under it, after any factors of ``product``."""
+    tolerance = random.choice([0.01, 0.04, 0.15])
     kept = tuple(
         Factor(atom, whole)
         for atom, power, _ in product.factors
         if isinstance(atom, int)
         and (whole := float(round(power)))
-        and abs(power - whole) < 0.15
+        and abs(power - whole) < tolerance
         and random.random() < 0.85
     )
     for front in dict.fromkeys([(), kept]):

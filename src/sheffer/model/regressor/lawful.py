@@ -50,29 +50,21 @@ def account(
 ) -> Account:
     x, check_x = (leaf_graph(leaves).evaluate(rows.x) for rows in (train, checks))
     finding = find_law(x, train.y, effort=effort, seed=seed)
-    best, fit, wild = cast(Law | Switch, finding.law), str(finding.fit), finding.outliers
-    if pieces := find_pieces(x, train.y, finding, _PIECE_EFFORT * effort, seed):
-        best, fit = pieces
-    both = np.concatenate([x[:_ROWS], check_x]), np.concatenate([train.y[:_ROWS], checks.y])
+    pieces = find_pieces(x, train.y, finding, _PIECE_EFFORT * effort, seed)
+    best, fit = cast(tuple[Law | Switch, str], pieces or (finding.law, finding.fit))
     # What an approximation misses by far may be the truth.
-    trusted = fit != "approximation"
-    wild = strays(x, train.y, best(x)) if pieces else wild
+    wild = strays(x, train.y, best(x)) & (fit != "approximation")
+    both = np.concatenate([x[:_ROWS], check_x]), np.concatenate([train.y[:_ROWS], checks.y])
     odd = strays(*both, best(both[0]))[-len(checks) :] & wild.any()
-    wild, odd = wild & trusted, odd & trusted
-    deviation = float(train.y[~wild].std()) or 1.0
+    odd, deviation = odd & ~odd.all(), float(train.y[~wild].std()) or 1.0
 
-    def nrmse(model: Law | Switch, rows: Array = check_x[~odd], y: Array = checks.y[~odd]) -> float:
-        return float(np.sqrt(np.mean((np.nan_to_num(model(rows) - y, nan=np.inf) / deviation).clip(-1e6, 1e6) ** 2)))
+    def nrmse(model: Law | Switch, rows: Array = check_x[~odd], y: Array = checks.y[~odd], spared: int = 0) -> float:
+        misses = np.sort(np.nan_to_num(np.abs(model(rows) - y) / deviation, nan=np.inf).clip(max=1e6))
+        return float(np.sqrt(np.mean(misses[: max(len(misses) - spared, 1)] ** 2)))
 
-    # The verdict must hold on rows that the search never saw. A row or two may lie between a threshold and the truth.
-    misses = np.sort(np.nan_to_num(np.abs(best(check_x) - checks.y)[~odd], nan=np.inf)) / deviation
-    misses = misses[: len(misses) - bool(pieces) * (1 + len(misses) // 100)]
-    fit = (
-        fit
-        if not len(misses)
-        or np.sqrt(np.mean(misses.clip(max=1e6) ** 2)) < 3 * nrmse(best, x[~wild], train.y[~wild]) + 1e-9
-        else "approximation"
-    )
+    # The verdict must hold on rows that the search never saw. A few may lie between a threshold and the truth.
+    if nrmse(best, spared=bool(pieces) * (1 + len(checks) // 100)) > 3 * nrmse(best, x[~wild], train.y[~wild]) + 1e-9:
+        fit = "approximation"
     symbols = [_symbol(leaf, features[leaf.column]) for leaf in leaves]
     shorter = [law for law in finding.front if law is not best and law.size < best.size]
     models = [best, *shorter[:: 1 + len(shorter) // _MOST_LISTED]]
@@ -130,7 +122,7 @@ class _RowSurvey(Survey):
 
 
 def real_graphs(model: Law | Switch, leaves: Sequence[Leaf], rows: Array) -> tuple[Graph, ...]:
-    """With products as sums of logarithms, and with multipliers. None if it has a pole among the rows."""
+    """With products as sums of logarithms, and with multipliers. There is none if it has a pole among the rows."""
     algebra = Algebra(np.array([np.nanmin(rows, axis=0), np.nanmax(rows, axis=0)]))
     builder, graphs = algebra.builder, dict[Graph, None]()
 
