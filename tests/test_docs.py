@@ -50,3 +50,9 @@ def test_the_formula_examples_run(tmp_path, capsys, little_refining):
     assert design.predict(np.array([[2, 0], [0.3, 0.4]])) == pytest.approx(np.array([[2, 0.25], [0.5, 1]]), abs=0.03)
     exec(example("formulas.md", "python"), {})
     assert "module exp(" in capsys.readouterr().out
+
+
+def test_the_law_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(example("laws.md", "python"), {})
+    assert r"\pi" in capsys.readouterr().out

@@ -94,12 +94,8 @@ class CircuitClassifier(ClassifierMixin, _Estimator):
         metric: str = "accuracy",
         random_state: Any = 0,
     ) -> None:
-        self.max_luts, self.max_latency_ns, self.metric, self.random_state = (
-            max_luts,
-            max_latency_ns,
-            metric,
-            random_state,
-        )
+        self.max_luts, self.max_latency_ns = max_luts, max_latency_ns
+        self.metric, self.random_state = metric, random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         x, y = validate_data(self, X, y, dtype=float, ensure_min_samples=_FEWEST_ROWS)

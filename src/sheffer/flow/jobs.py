@@ -1,4 +1,4 @@
-"""The three kinds of job. Each ends in Designs, and in test rows that had no part in making them."""
+"""Running a job, and a formula's job. Each ends in Designs, and in test rows that had no part in making them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

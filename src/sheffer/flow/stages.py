@@ -31,6 +31,8 @@ TESTBENCH = "tb/testbench.py"
 MARKDOWN = "report.md"
 PURE_FILES = ("pure.txt", "pure.rpn")
 FRONT = "front/"
+_MODEL_KEYS = ("formula", "laws", "models", "pure", "rules")
+_DESIGN_KEYS = (*_MODEL_KEYS, "score", "error", "front", "estimate", "notes", "job", "trained")
 MOST_TEST_ROWS = {"formula": 10_000, "module": 200_000, "classify": 200_000, "regress": 200_000}
 
 
@@ -127,20 +129,7 @@ def refresh_report(space: Workspace, *, write_markdown: bool) -> None:
     if report.get("design_sha256") != space.design_digest():
         for name in (TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, FRONT, *PURE_FILES):
             space.discard(name)
-        for key in (
-            "score",
-            "error",
-            "pure",
-            "formula",
-            "laws",
-            "models",
-            "rules",
-            "front",
-            "estimate",
-            "notes",
-            "job",
-            "trained",
-        ):
+        for key in _DESIGN_KEYS:
             report.pop(key, None)
     try:
         verilog, ports = space.rtl()

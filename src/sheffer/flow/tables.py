@@ -52,9 +52,15 @@ def trained_on(
 
     classes, metric = data.target.labels is not None, project.metric or "accuracy"
     wishes = Wishes(
-        fixed,
-        *(project.max_luts, project.max_latency_ns, project.max_nrmse, project.grid.word if project.grid else None),
-        *(metric, project.scores, project.effort, PARTS[project.part].slowness),
+        ports=fixed,
+        max_luts=project.max_luts,
+        max_latency_ns=project.max_latency_ns,
+        max_nrmse=project.max_nrmse,
+        word=project.grid.word if project.grid else None,
+        metric=metric,
+        scores=project.scores,
+        effort=project.effort,
+        slowness=PARTS[project.part].slowness,
     )
     points, order, laws = train_on(data, wishes, project.seed)
     notes += [

@@ -48,9 +48,10 @@ class Rounder(nn.Module):
         super().__init__()
         self.flat = flat
         self.fitted = nn.Buffer(torch.zeros(3, count, dtype=torch.int64))
-        self.dropped = nn.Parameter(torch.zeros(count, dtype=torch.float64), requires_grad=False)
-        """Low bits that training gives up. While it may, values are truncated, which needs no adder."""
+        self.dropped = nn.Buffer(torch.zeros(count, dtype=torch.float64))
+        """Low bits that `narrowing` gives up. It is no parameter, so that other training leaves it alone."""
         self.truncates = nn.Buffer(torch.tensor(False))
+        """Once narrowed, values are truncated, which needs no adder."""
 
     @property
     def formats(self) -> Tensor:

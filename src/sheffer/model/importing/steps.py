@@ -56,8 +56,8 @@ class Step(nn.Module):
         """Choose formats, from the operands' words and the values that they were seen to take."""
         self.rounder.fit(builder, words, seen, precision.bits)
 
-    def learn_widths(self) -> list[nn.Parameter]:
-        """Let training drop bits, and return the parameters that say how many."""
+    def learn_widths(self) -> list[Tensor]:
+        """Let training drop bits, and return the tensors that say how many."""
         self.rounder.truncates.fill_(True)
         return [self.rounder.dropped]
 
@@ -87,9 +87,9 @@ class Affine(Step):
         self.weight, self.bias = (nn.Parameter(tensor.detach().double().clone(), trains) for tensor in (weight, bias))
         self.means = nn.Buffer(torch.zeros_like(gains))
         self.points = nn.Buffer(torch.zeros(len(sources), weight.shape[1], dtype=torch.float64))
-        self.dropped = nn.Parameter(torch.zeros_like(self.weight), requires_grad=False)
+        self.dropped = nn.Buffer(torch.zeros_like(self.weight.detach()))
 
-    def learn_widths(self) -> list[nn.Parameter]:
+    def learn_widths(self) -> list[Tensor]:
         return super().learn_widths() + [self.dropped] * self.weight.requires_grad
 
     def area(self) -> Tensor:
