@@ -13,7 +13,7 @@ from sheffer.cells.kinds import Array
 from sheffer.errors import InputError
 from sheffer.laws.expression import Atom, Node, constants_in
 from sheffer.laws.fitting import Fit, Meter, Program, Sample
-from sheffer.laws.patterns import has_pattern, strays
+from sheffer.laws.patterns import pattern_in, strays
 from sheffer.laws.search import Search
 from sheffer.laws.writing import expression_of
 
@@ -87,7 +87,7 @@ def find_law(x: Any, y: Any, *, effort: float = 1.0, seed: int = 0) -> Finding:
                 tree = _shortened(kept, tree, nrmse)
                 laws[fit] = Law(tree, fit.cost, nrmse, kept.trace(Program(tree, kept.width)).atoms)
         law = laws[min(laws, key=lambda fit: _merit(fit, rows))]
-        patterned = law.nrmse > _ROUNDING and has_pattern(kept.x, kept.y - kept.values(law.tree))
+        patterned = law.nrmse > _ROUNDING and pattern_in(kept.x, kept.y - kept.values(law.tree))
         verdict: Verdict = "approximation" if patterned else "exact" if law.nrmse < _MOST_ROUNDING else "noise"
         return Finding(law, verdict, tuple(laws.values()), strays(x, y, law(x)), best.length(rows) / rows)
 

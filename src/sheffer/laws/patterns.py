@@ -32,13 +32,15 @@ def telling_columns(x: Array, y: Array, wanted: Sequence[int] = (), most: int = 
     return sorted(np.argsort(-worth, kind="stable")[: max(most, len(wanted) + 2)].tolist())
 
 
-def has_pattern(x: Array, values: Array) -> bool:
-    """Whether half the rows help to predict the others' values, by three standard errors."""
+def pattern_in(x: Array, values: Array) -> float:
+    """The correlation of half the rows' values with what the others predict. It is 0 within three standard errors."""
     x, values = rankdata(x[: 2 * _ROWS], axis=0), rankdata(np.nan_to_num(values[: 2 * _ROWS]))
     forest = ExtraTreesRegressor(12, min_samples_leaf=max(len(x) // 400, 2), random_state=0).fit(x[::2], values[::2])
     guesses, truth = forest.predict(x[1::2]), values[1::2]
     guesses, truth = guesses - guesses.mean(), truth - truth.mean()
-    return bool(guesses @ truth > 3 * np.sqrt(guesses**2 @ truth**2))
+    if not guesses @ truth > 3 * np.sqrt(guesses**2 @ truth**2):
+        return 0.0
+    return float(guesses @ truth / np.sqrt((guesses @ guesses) * (truth @ truth)))
 
 
 def strays(x: Array, y: Array, predicted: Array) -> Array:
@@ -54,4 +56,4 @@ def strays(x: Array, y: Array, predicted: Array) -> Array:
         return np.zeros(len(x), bool)
     # The tail of a misfit, or of noise that grows in some corner, has no gap before it.
     apart = np.median(sizes[far]) > 4 * np.quantile(sizes[~far], 0.99)
-    return far & ((apart or not has_pattern(x, sizes)) and not has_pattern(x, far))
+    return far & ((apart or not pattern_in(x, sizes)) and not pattern_in(x, far))

@@ -11,7 +11,7 @@ from sheffer.laws.expression import Node, columns_of, constants_in, nodes_of, ou
 from sheffer.laws.fitting import Fit, Meter, Program, Sample
 from sheffer.laws.library import Library, motifs_of
 from sheffer.laws.moves import Moves
-from sheffer.laws.patterns import has_pattern, telling_columns
+from sheffer.laws.patterns import pattern_in, telling_columns
 from sheffer.laws.pool import Pool
 from sheffer.laws.snapping import settled, snapped
 from sheffer.laws.starts import exponential_start, monomial, peeled_starts, plain_starts
@@ -25,6 +25,7 @@ _PURSUED = 4
 _MOST_TREE_COLUMNS = 4
 _ROUNDS_A_LIBRARY = 10
 _FIRST_EPOCH = 1.0  # seconds
+_PLAIN_PATTERN = 0.6  # residuals that are this predictable are not mostly noise, and are worth all the effort
 _SURELY_SHORT = 36.0
 
 
@@ -62,11 +63,14 @@ class Search:
             rows = len(self.all)
             if not self._exact and best.length(rows) < record - 2:
                 residuals = self.all.y - self.all.values(best.law)
-                self._patterned = has_pattern(self.all.x, residuals)
+                pattern = pattern_in(self.all.x, residuals)
+                self._patterned = pattern > 0
                 self.meter.seconds += 0.1
                 if not self._patterned:
                     convincing = best.cost < 40 and rows > _MANY_ROWS
                     deadline = self.meter.seconds + self.seconds * (0.015 if convincing else 0.15)
+                elif pattern > _PLAIN_PATTERN:
+                    deadline = math.inf
                 elif best.length(rows) < record - 0.1 * rows:
                     deadline = self.meter.seconds + max(0.4 * self.seconds, 0.7 * self.meter.seconds)
                 record = best.length(rows)

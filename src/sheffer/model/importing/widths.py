@@ -37,7 +37,7 @@ def narrowing(
         raise InputError(f"`prices` must be above 0, not {prices}.")
     parts = [step for step in network.modules() if isinstance(step, Step)]
     widths = [width for step in parts if step is not network.last for width in step.learn_widths()]
-    weights = [own for own in network.parameters() if own.requires_grad]
+    weights: list[Tensor] = [own for own in network.parameters() if own.requires_grad]
     optimiser = torch.optim.Adam([{"params": weights}, {"params": widths}])
     random = torch.Generator().manual_seed(seed)
     for stage in range(stages):

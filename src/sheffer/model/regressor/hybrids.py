@@ -33,7 +33,7 @@ _BITS = 9
 _LEAST_EFFORT = 0.1
 _SPARSITY = 1e-3
 _SPLITS = (((6,), 0), ((12,), 0), ((12,), 1), ((8,), 2), ((12, 6), 0))  # the trunk's widths, and the head's depth
-_LAYER_NS, _LEVEL_NS, _WEIGHT_LUTS = 5.0, 8.0, 5.0  # the least that each comes to, once narrowed
+_LAYER_NS, _LEVEL_NS, _WEIGHT_LUTS, _NODE_LUTS = 5.0, 8.0, 5.0, 150.0  # the least that each comes to, once narrowed
 _FLOAT_STEPS, _STAGES, _STAGE_STEPS = 1200, 6, 200
 
 
@@ -111,11 +111,8 @@ class HybridRegressor(nn.Module):
 class _Standardised(nn.Module):
     def __init__(self, network: nn.Module, rows: Tensor) -> None:
         super().__init__()
-        self.network, self.means, self.deviations = (
-            network,
-            nn.Buffer(rows.mean(0)),
-            nn.Buffer(rows.std(0).clamp(min=0.1)),
-        )
+        self.network = network
+        self.means, self.deviations = nn.Buffer(rows.mean(0)), nn.Buffer(rows.std(0).clamp(min=0.1))
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.network((rows - self.means) / self.deviations)
@@ -158,17 +155,12 @@ def hybrids(
     steps, splits = round(_FLOAT_STEPS * min(wishes.effort, 3)), list[tuple[nn.Module, float]]()
     for hidden, depth in _SPLITS:
         network = HybridNetwork(x.shape[1], hidden, depth, 2 * len(targets), len(targets))
-        luts = _WEIGHT_LUTS * sum(weights.numel() for weights in network.parameters()) + 150 * (2**depth - 1) * len(
-            targets
-        )
+        luts = _WEIGHT_LUTS * sum(weights.numel() for weights in network.parameters())
+        luts += _NODE_LUTS * (2**depth - 1) * len(targets)
         delay = _LAYER_NS * (len(hidden) + 1) + _LEVEL_NS * depth
         if not splits or (luts <= 2 * (wishes.max_luts or math.inf) and delay <= (wishes.max_latency_ns or math.inf)):
-            splits.append(
-                (
-                    fitted(_Standardised(network, rows), rows, torch.from_numpy(y).float(), steps, _SPARSITY),
-                    luts * delay,
-                )
-            )
+            trained = fitted(_Standardised(network, rows), rows, torch.from_numpy(y).float(), steps, _SPARSITY)
+            splits.append((trained, luts * delay))
     try:
         inner = model.inner_ports()
         model.network = QuantisedNetwork(min(splits, key=merit)[0], x, Precision(_BITS, 4), list(inner), ports=inner)

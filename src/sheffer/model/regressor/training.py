@@ -92,9 +92,8 @@ def train_regressor(
     if not (found := points(True) or points(False)):
         remedy = " Raise --word-bits." * bool(wishes.word)
         raise CheckError(f"No model that fits the table could be quantised: its wires grow too wide.{remedy}")
-    return found + trainer.improved((preferred(found, wishes, trainer.ceiling) or found)[0]), [
-        own.facts for own in accounts
-    ]
+    found += trainer.improved((preferred(found, wishes, trainer.ceiling) or found)[0])
+    return found, [own.facts for own in accounts]
 
 
 class _Circuits:
