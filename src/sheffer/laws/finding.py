@@ -17,8 +17,8 @@ from sheffer.laws.patterns import pattern_in, strays
 from sheffer.laws.search import Search
 from sheffer.laws.writing import expression_of
 
-SECONDS = 50.0
-"""Of counted work, at an effort of 1."""
+SECONDS = 70.0
+"""Of counted work, at an effort of 1. The count runs ahead of a fast core's clock."""
 _ROUNDING, _MOST_ROUNDING = 1e-13, 2e-5  # of NRMSE: what floats leave, and what six written digits can
 _NORMAL_TAILS = 1e6
 

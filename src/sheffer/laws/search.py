@@ -54,7 +54,7 @@ class Search:
                 exact = self._exact
                 assert exact
                 # A long formula can match a short one to the last digit.
-                doubt = max((exact.cost - _SURELY_SHORT) / 60, 0.04 * (len(nodes_of(exact.law)) - 2))
+                doubt = max((exact.cost - _SURELY_SHORT) / 80, 0.03 * (len(nodes_of(exact.law)) - 2))
                 deadline = self.meter.seconds + self.seconds * doubt
                 continue
             working(f"train: searching for a law, {self.meter.seconds / self.seconds:.0%} of the effort spent")
@@ -68,11 +68,11 @@ class Search:
                 self.meter.seconds += 0.1
                 if not self._patterned:
                     convincing = best.cost < 40 and rows > _MANY_ROWS
-                    deadline = self.meter.seconds + self.seconds * (0.015 if convincing else 0.15)
+                    deadline = self.meter.seconds + self.seconds * (0.01 if convincing else 0.1)
                 elif pattern > _PLAIN_PATTERN:
                     deadline = math.inf
                 elif best.length(rows) < record - 0.1 * rows:
-                    deadline = self.meter.seconds + max(0.4 * self.seconds, 0.7 * self.meter.seconds)
+                    deadline = self.meter.seconds + max(0.25 * self.seconds, 0.7 * self.meter.seconds)
                 record = best.length(rows)
                 self.columns = telling_columns(self.all.x, residuals, columns_of(best.law))
         self._polish(everything=True)

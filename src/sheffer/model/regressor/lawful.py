@@ -29,7 +29,7 @@ from sheffer.model.regressor.leaves import Leaf, leaf_graph
 
 _ROWS = 8000
 _MOST_LISTED = 12
-_PIECE_EFFORT = 0.08
+_PIECE_EFFORT = 0.05
 _CLEAR_NRMSE = 0.1  # in more noise than this, a pattern can hide
 
 

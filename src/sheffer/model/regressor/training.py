@@ -24,6 +24,7 @@ from sheffer.progress import working
 from sheffer.quantise import Variable
 
 _FEW_ROWS = 3000
+_MOST_REFINED_LUTS = 5000
 _FINEST_NRMSE = 1e-3  # where an exact law stops gaining bits, unless the user asks for more
 
 
@@ -126,12 +127,18 @@ class _Circuits:
                 continue
             costs = {graph: estimate(network.design()) for graph, network in firsts.items()}
             graph = min(costs, key=lambda graph: costs[graph].luts * costs[graph].delay_ns)
-            others = (quantised(graph, self.quantiser, allowed) for allowed in allowances[:-1])
+            finer = allowances[:-1] if not points or costs[graph].luts <= self._largest_of_use(points) else []
+            others = (quantised(graph, self.quantiser, allowed) for allowed in finer)
             for network in filter(None, [on_words(graph, self.quantiser, word)] if word else [*others, firsts[graph]]):
                 points.append(
                     self.point(network, candidate.kinds, candidate.texts, costs[graph].luts if word else None)
                 )
         return points
+
+    def _largest_of_use(self, points: Sequence[Point]) -> float:
+        """In LUTs. A model that is larger at its coarsest is not worth rounding more finely."""
+        enough = [point.luts for point in points if point.loss < 0.8 * (self.ceiling or 0)]
+        return min([self.wishes.max_luts or _MOST_REFINED_LUTS, *enough])
 
     def _allowances(self, candidate: Candidate) -> list[Array]:
         """Ever larger errors that rounding may bring, mostly as shares of what the real model already has."""
