@@ -118,7 +118,7 @@ class _Circuits:
         return Point(design, module.eval(), luts, errors, float(errors.mean()), tuple(kinds), tuple(texts))
 
     def points(self, candidates: Sequence[Candidate]) -> list[Point]:
-        points, word = [], self.wishes.word
+        points, word = list[Point](), self.wishes.word
         for count, candidate in enumerate(candidates):
             working(f"train: quantising model {count + 1} of {len(candidates)}")
             allowances = self._allowances(candidate)
