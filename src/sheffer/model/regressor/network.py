@@ -1,5 +1,6 @@
 """Any real graph as a torch module, which can train through the tables of its own circuit."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -30,9 +31,15 @@ class EmlNetwork(nn.Module):
 
     def graph(self) -> Graph:
         """The real graph, in the user's units."""
-        changes = iter((self._units * self.changes.detach().cpu().numpy()).tolist())
+        moves = zip(self.changes.tolist(), self._units.tolist(), strict=True)
+
+        def moved(value: float) -> float:
+            change, unit = next(moves)
+            # With no more digits than matter, so that the formula stays short.
+            return round(value + change * unit, 5 - math.floor(math.log10(unit))) if change and unit else value
+
         cells = (
-            replace(cell, weights=tuple(w + next(changes) for w in cell.weights), bias=cell.bias + next(changes))
+            replace(cell, weights=tuple(map(moved, cell.weights)), bias=moved(cell.bias))
             if isinstance(cell, kinds.Sum)
             else cell
             for cell in self._first.cells
