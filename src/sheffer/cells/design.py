@@ -13,7 +13,7 @@ from sheffer.cells.graph import Graph
 from sheffer.cells.intervals import integer_ranges
 from sheffer.cells.kinds import Array, Cell, Compare, Const, Gate, Input, Select, Sum, Table
 from sheffer.cells.names import is_module_name
-from sheffer.cells.ports import Port
+from sheffer.cells.ports import Port, encoded
 from sheffer.cells.rewrites import with_saturation
 from sheffer.errors import InputError
 
@@ -63,10 +63,7 @@ class Design:
 
     def encode(self, rows: Array) -> Array:
         """Input codes for rows of real values, with one column for each input port."""
-        codes = np.empty(rows.shape, np.int64, order="F")
-        for column, port in enumerate(self.inputs):
-            codes[:, column] = port.encode(rows[:, column])
-        return codes
+        return encoded(self.inputs, rows)
 
     def decode(self, codes: Array) -> Array:
         """Real values for output codes. A class is its place in the port's labels."""

@@ -104,3 +104,11 @@ class Port:
         assert self.offset is not None and self.step is not None
         offset = self.offset + self.step * ((1 << drop) - 1) / 2
         return replace(self, bits=self.bits - drop, offset=offset, step=self.step * (1 << drop))
+
+
+def encoded(ports: Sequence[Port], rows: Array) -> Array:
+    """Codes for rows of real values, with one column for each port."""
+    codes = np.empty(rows.shape, np.int64, order="F")
+    for column, port in enumerate(ports):
+        codes[:, column] = port.encode(rows[:, column])
+    return codes

@@ -121,6 +121,11 @@ class Sample:
         return Sample(self.x[rows], self.y[rows], self.meter)
 
     @cached_property
+    def logged(self) -> frozenset[int]:
+        """The positive columns that are never zero, and so have a logarithm."""
+        return frozenset(column for column in self.positive if self.columns[1, column].min() > -200)
+
+    @cached_property
     def weights(self) -> tuple[Array, Array]:
         """For plain and for relative noise. Both have a geometric mean of 1, so that their losses compare."""
         sizes = np.log(np.abs(self.y) + 0.05 * np.median(np.abs(self.y)) + self.floor)
@@ -166,8 +171,8 @@ class Sample:
     def values(self, law: Node) -> Array:
         return self.trace(Program(law, self.width)).atoms[law]
 
-    def cost(self, law: Node, atoms: dict[Atom, Array] | None = None) -> float:
-        """With the atoms' values, a pole or a kink among the rows costs more."""
+    def cost(self, law: Node, atoms: dict[Atom, Array]) -> float:
+        """By the atoms' values, a pole or a kink among the rows costs more."""
         total, seen = 0.0, set[Atom]()
         for node in nodes_of(law):
             total += _FUNCTION_COSTS[node.function]
@@ -184,6 +189,6 @@ class Sample:
                     total += self.column_cost if type(atom) is int or atom in seen else 0
                     stated.add((atom, power))
                     seen.add(atom)
-                    if atoms and (loose or power < 0 or power % 1) and atoms[atom].min() <= 1e-100 < atoms[atom].max():
+                    if (loose or power < 0 or power % 1) and atoms[atom].min() <= 1e-100 < atoms[atom].max():
                         total += _POLE_COST if power < 0.25 else 2 * (atom not in self.positive)
         return total

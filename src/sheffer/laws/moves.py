@@ -49,18 +49,19 @@ class Moves:
         """With the powers of its positive columns free, and those of more columns."""
         positive, own = self.sample.positive, {factor.atom for factor in term.factors}
         factors = [Factor(atom, power, free or atom in positive) for atom, power, free in term.factors]
-        factors += [Factor(column, 1e-6, True) for column in columns if column not in own and self._has_log(column)]
+        factors += [
+            Factor(column, 1e-6, True) for column in columns if column not in own and column in self.sample.logged
+        ]
         return Term(term.scale, True, tuple(factors))
-
-    def _has_log(self, column: int) -> bool:
-        return column in self.sample.positive and self.sample.columns[1, column].min() > -200
 
     def _monomial(self, size: float) -> Term:
         """A random one of about that size. It may be free in every column."""
         columns = self.own_columns if self._chance(0.6) else self.all_columns
         chosen = {self._pick(columns) for _ in range(self._pick((1, 1, 2, 2, 3, 4)))}
         options = (1.0, 1.0, 1.0, 2.0, -1.0, -1.0, -2.0)
-        factors = tuple(Factor(c, self._pick(options if self._has_log(c) else options[:4])) for c in sorted(chosen))
+        factors = tuple(
+            Factor(c, self._pick(options if c in self.sample.logged else options[:4])) for c in sorted(chosen)
+        )
         if self._chance(0.15) and (known := [t.factors for node in self.nodes for t in node.terms if t.factors]):
             factors = tuple(factor for factor in self._pick(known) if isinstance(factor.atom, int)) or factors
         if motif := bool(self.library.motifs) and self._chance(0.35):
@@ -160,7 +161,7 @@ class Moves:
     def swapped(self) -> Node:
         """Another function of the same argument, or another power of the same atom."""
         site, term = self._site()
-        places = [k for k, factor in enumerate(term.factors) if not self._has_log_atom(factor)]
+        places = [k for k, factor in enumerate(term.factors) if factor.atom not in self.sample.logged]
         if not places:
             return self.multiplied()
         place = self._pick(places)
@@ -181,9 +182,6 @@ class Moves:
         values, old = self.sample.values(group(Term(1.0, False, (new,)))), self.trace.atoms[atom]
         gain = self._size(np.abs(old) ** power) / self._size(values) * math.copysign(1, values.mean())
         return self._replaced(site, self._loose(Term(term.scale * gain, True, (*rest, new))))
-
-    def _has_log_atom(self, factor: Factor) -> bool:
-        return isinstance(factor.atom, int) and self._has_log(factor.atom)
 
     def removed(self) -> Node:
         site, term = self._site()
@@ -207,7 +205,7 @@ class Moves:
     def shifted(self) -> Node:
         """A column, less a constant, or times a column that may be negative."""
         site, term = self._site()
-        if (signed := [c for c in self.all_columns if not self._has_log(c)]) and self._chance(0.7):
+        if (signed := [c for c in self.all_columns if c not in self.sample.logged]) and self._chance(0.7):
             return self._times(site, term, Factor(self._pick(signed)))
         columns = [factor for factor in term.factors if isinstance(factor.atom, int)]
         if not columns:
@@ -241,7 +239,7 @@ class Moves:
             pulled = tuple(
                 Factor(f.atom, -f.power / factor.power, f.free or factor.free)
                 for f in rest.factors
-                if self._has_log_atom(f)
+                if f.atom in self.sample.logged
             )
             lead = Term(1.0, False, pulled)
         through = lead.factors if self._chance(0.7) else tuple(f for f in lead.factors if self._chance(0.5))

@@ -90,7 +90,7 @@ def _likely_cut(x: Array, y: Array, law: Law) -> tuple[int, float] | None:
     best = min((cut for column in columns for cut in cuts(column, 0, len(y) - 1)), default=None)
     for reach in (len(y) // _CUTS + 1, _CUTS // 2):
         if best:
-            best = min(best, *cuts(best[1], max(best[2] - reach, 0), min(best[2] + reach, len(y) - 1)), best)
+            best = min([best, *cuts(best[1], max(best[2] - reach, 0), min(best[2] + reach, len(y) - 1))])
     unexplained = min(error(whole), 30 * float(np.sum((law(x) - y) ** 2)) / y.var())
     if best is None or not best[0] < (1 - _PROMISE) * unexplained:
         return None

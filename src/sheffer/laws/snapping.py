@@ -82,33 +82,33 @@ def _plan(
     vague = 1 / (sizes * np.where(program.free < program.terms, np.abs(values) + 1e-100, 1.0)) ** 2
     curvature = unit @ unit.T * (0.75 * rows / len(sample)) + np.diag(np.minimum(0.05 * vague, 1e100) + 1e-14)
     covariance = np.linalg.inv(curvature) / np.outer(sizes, sizes)
-    owners = np.concatenate([np.arange(program.terms), np.repeat(np.arange(program.terms), _lengths(program))])
-    owners, centres, lengths = owners[program.free], trace.centres[program.free], _lengths(program)
+    lengths = np.diff(program.tables[1][:, 0], prepend=0)
+    owners = np.concatenate([np.arange(program.terms), np.repeat(np.arange(program.terms), lengths)])
+    owners, centres = owners[program.free], trace.centres[program.free]
     steps, waiting, plan = np.zeros(count), set(range(count)), list[tuple[int, Array]]()
 
-    def choice(k: int, constants: Array) -> tuple[float, float, float, Array]:
-        """The gain, the target, and the constraint on the steps that takes a constant there."""
-        place, along = free[k], np.zeros(count)
-        along[k], value = 1.0, values[k] + steps[k]
+    def choice(k: int, constants: Array) -> tuple[float, float, float]:
+        """The gain, the target, and the step that takes a constant there."""
+        place, value = free[k], values[k] + steps[k]
         if place >= program.terms:
             variance = max(covariance[k, k], 1e-290)
             target, price = powers().nearest(value, variance)
             options = [(FREE_POWER - price, target), (FREE_POWER + sample.column_cost - value**2 / 2 / variance, 0.0)]
             gain, target = max(options)
-            return gain - 0.3 * (target - value) ** 2, target, target - value, along
+            return gain - 0.3 * (target - value) ** 2, target, target - value
         saved = FREE_SCALE + TERM_COST + lengths[place] * (sample.column_cost + 2)
-        removal = saved - value**2 / 2 / max(covariance[k, k], 1e-290), 0.0, -value, along
+        removal = saved - value**2 / 2 / max(covariance[k, k], 1e-290), 0.0, -value
         if any(owners[other] == place for other in waiting if other != k):
             return removal
         scale, variance = constants[place], max(covariance[k, k] * (constants[place] / (value or 1)) ** 2, 1e-290)
         target, price = scales().nearest(scale, variance)
         if (target - scale) ** 2 / 2 / variance > _MOST_DOUBT or removal[0] > FREE_SCALE - price or not scale:
             return removal
-        return FREE_SCALE - price - 0.3 * math.log(target / scale) ** 2, target, value * (target / scale - 1), along
+        return FREE_SCALE - price - 0.3 * math.log(target / scale) ** 2, target, value * (target / scale - 1)
 
     constants = program.constants
     while waiting:
-        choices = sorted(((*choice(k, constants)[:3], k) for k in waiting), reverse=True)[0 if plan else skipped :]
+        choices = sorted(((*choice(k, constants), k) for k in waiting), reverse=True)[0 if plan else skipped :]
         sample.meter.seconds += 1.2e-5 * len(waiting) + 3e-5
         if not choices or not choices[0][0] + digits > 0:
             break
@@ -123,7 +123,3 @@ def _plan(
         constants[list(fixed)] = list(fixed.values())
         plan.append((free[k], constants))
     return plan
-
-
-def _lengths(program: Program) -> Array:
-    return np.diff(program.tables[1][:, 0], prepend=0)

@@ -100,7 +100,7 @@ def peeled_starts(sample: Sample, product: Term, library: Library, random: np.ra
 
 def exponential_start(sample: Sample, columns: Sequence[int], shelf: Shelf) -> Node:
     """A monomial times the exp of a sum."""
-    positive = [column for column in columns if sample.columns[1, column].min() > -200 and column in sample.positive]
+    positive = [column for column in columns if column in sample.logged]
     sizes, weights = np.log(np.abs(sample.y) + sample.floor), np.ones(len(sample))
     rising = Factor(Node("exp", _selected(sample, shelf, sizes, weights, sample.columns[1, positive])))
     rest = Sample(sample.x, np.nan_to_num(sample.y / sample.values(group(ONE.times(rising)))), sample.meter)

@@ -54,10 +54,6 @@ def port_for(column: Column, values: Array, word: Word | None = None) -> Port:
     return Port(name=column.name, bits=bits, offset=offset, step=step, missing_code=missing_code)
 
 
-def encoded(ports: Sequence[Port], rows: Array) -> Array:
-    return np.array([port.encode(rows[:, number]) for number, port in enumerate(ports)]).T
-
-
 @dataclass(frozen=True)
 class Candidate:
     """A feature as the search sees it: choice k is ``feature >= thresholds[k]``, and choice 0 is always true."""

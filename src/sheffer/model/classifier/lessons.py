@@ -13,9 +13,10 @@ from sklearn.neighbors import NearestNeighbors
 
 from sheffer.cells import Port
 from sheffer.cells.kinds import Array
+from sheffer.cells.ports import encoded
 from sheffer.data.dataset import Dataset
 from sheffer.model.classifier.bits import WORD
-from sheffer.model.classifier.features import Candidate, Pairs, encoded, single_candidates
+from sheffer.model.classifier.features import Candidate, Pairs, single_candidates
 from sheffer.model.classifier.teacher import Teacher
 from sheffer.threads import side_by_side
 

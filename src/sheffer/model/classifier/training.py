@@ -11,6 +11,7 @@ import numpy as np
 from sheffer.cells import Port
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
+from sheffer.cells.ports import encoded
 from sheffer.cells.words import Word
 from sheffer.data.dataset import Dataset
 from sheffer.errors import CheckError
@@ -18,7 +19,7 @@ from sheffer.metrics import Metric, row_errors
 from sheffer.model.classifier.annealing import Effort, State, anneal
 from sheffer.model.classifier.bits import padded
 from sheffer.model.classifier.calibration import brier, calibrated
-from sheffer.model.classifier.features import encoded, port_for
+from sheffer.model.classifier.features import port_for
 from sheffer.model.classifier.forest import Forest, scores_of
 from sheffer.model.classifier.lessons import lessons_from
 from sheffer.model.classifier.network import Calibration

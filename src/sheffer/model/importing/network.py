@@ -11,6 +11,7 @@ from sheffer.cells import Design, IntegerBuilder, Port
 from sheffer.cells.identities import RealBuilder
 from sheffer.cells.intervals import TooWideError, width
 from sheffer.cells.kinds import Argmax, Array
+from sheffer.cells.ports import encoded
 from sheffer.errors import CheckError, InputError
 from sheffer.model.importing.rounding import Word, point_for
 from sheffer.model.importing.steps import Precision, Step
@@ -67,10 +68,8 @@ class QuantisedNetwork(nn.Module):
         return (step for step in (*self.steps, self.last) if isinstance(step, Step))
 
     def _codes(self, rows: Tensor) -> Tensor:
-        columns = rows.detach().cpu().double().reshape(len(rows), -1).numpy().T
-        return self.last.sources.new_tensor(
-            np.array([p.encode(x) for p, x in zip(self.inputs, columns, strict=True)]).T
-        ).double()
+        values = rows.detach().cpu().double().reshape(len(rows), -1).numpy()
+        return self.last.sources.new_tensor(encoded(self.inputs, values)).double()
 
     def forward(self, rows: Tensor) -> Tensor:
         values = self._codes(rows)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from sheffer.cells import Builder, Design, IntegerBuilder, Port, kinds
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
+from sheffer.cells.ports import encoded
 from sheffer.cells.rewrites import narrow_inputs
 from sheffer.data.dataset import Rows
 from sheffer.errors import CheckError
@@ -61,7 +62,7 @@ class HybridRegressor(nn.Module):
     def codes(self, rows: Array) -> Array:
         builder = IntegerBuilder([port.code_range for port in self.ports])
         graph = builder.graph([self._code(builder, leaf) for leaf in self.leaves])
-        return graph.evaluate(np.column_stack([port.encode(x) for port, x in zip(self.ports, rows.T, strict=True)]))
+        return graph.evaluate(encoded(self.ports, rows))
 
     def inner_ports(self) -> dict[str, Port]:
         outer = [

@@ -55,8 +55,9 @@ def stepped_networks(plain: Sequence[Leaf], x: Array, y: Array, random: np.rando
 
     def shortest(net: Net) -> Graph:
         """With the fewest digits in its constants that cost it nothing."""
-        exact, allowed = graph(net, 17).evaluate(x[:2000]), scale**2 * max(1e-4 * net.error, 1e-14)
+        whole = graph(net, 17)
+        exact, allowed = whole.evaluate(x[:2000]), scale**2 * max(1e-4 * net.error, 1e-14)
         rounded = (graph(net, digits) for digits in range(3, 17))
-        return next((g for g in rounded if np.mean((g.evaluate(x[:2000]) - exact) ** 2) <= allowed), graph(net, 17))
+        return next((g for g in rounded if np.mean((g.evaluate(x[:2000]) - exact) ** 2) <= allowed), whole)
 
     return [Candidate((shortest(net),), net.size(columns), ("network",)) for net in nets]

@@ -81,7 +81,9 @@ def train_regressor(
             if len(train) < _FEW_ROWS and not lawful[number]:
                 candidates = with_blends(candidates, rows, trainer.deviations[[number]])
             lists.append(shortlist(candidates, rows, trainer.deviations[[number]], trainer.floor, step))
-            enough.append(under(candidates, rows, trainer.deviations[[number]], trainer.ceiling or 0))
+            enough.append(
+                under(candidates, rows, trainer.deviations[[number]], trainer.ceiling) if trainer.ceiling else []
+            )
         found = trainer.points(joined(lists, enough))
         if not all(lawful) and not wishes.word:
             kinds = ("hybrid",) * len(outputs)
