@@ -3,12 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sheffer.errors import CheckError, InputError, ShefferError, ToolError
+from sheffer.errors import CheckError, InputError, ProofError, ShefferError, ToolError
 
 if TYPE_CHECKING:
     from sheffer.cells import Design
     from sheffer.flow.estimators import CircuitClassifier, CircuitRegressor
-    from sheffer.flow.steps import Result, build, export, flash, pick, predict, report, simulate, synth, train
+    from sheffer.flow.rule_classifier import RuleClassifier
+    from sheffer.flow.steps import (
+        Result,
+        build,
+        explain,
+        export,
+        flash,
+        pick,
+        predict,
+        propose,
+        prove,
+        query,
+        report,
+        simulate,
+        synth,
+        train,
+    )
     from sheffer.health import doctor
 
 __all__ = [
@@ -17,15 +33,21 @@ __all__ = [
     "CircuitRegressor",
     "Design",
     "InputError",
+    "ProofError",
     "Result",
+    "RuleClassifier",
     "ShefferError",
     "ToolError",
     "build",
     "doctor",
+    "explain",
     "export",
     "flash",
     "pick",
     "predict",
+    "propose",
+    "prove",
+    "query",
     "report",
     "simulate",
     "synth",
@@ -39,7 +61,7 @@ def __getattr__(name: str) -> Any:
         return import_module(f"sheffer.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'sheffer' has no attribute {name!r}")
-    homes = {"Design": "cells", "doctor": "health"}
+    homes = {"Design": "cells", "doctor": "health", "RuleClassifier": "flow.rule_classifier"}
     homes |= dict.fromkeys(("CircuitClassifier", "CircuitRegressor"), "flow.estimators")
     return getattr(import_module(f"sheffer.{homes.get(name, 'flow.steps')}"), name)
 

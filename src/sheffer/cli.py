@@ -1,6 +1,7 @@
 """The command line: a thin shell over the steps."""
 
 import io
+import json
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -41,6 +42,10 @@ Board = Annotated[
     Option(metavar="NAME", help="Make a bitstream: icebreaker, ulx3s, orangecrab, tangnano9k, or a YAML file."),
 ]
 Axi = Annotated[bool | None, Option("--axi/--no-axi", help="Also write an AXI4-Stream wrapper.", show_default=False)]
+Missing = Annotated[
+    list[str] | None, Option(metavar="COLUMN=VALUE", help="A value that means a missing one. May be repeated.")
+]
+Rows = Annotated[Path, Argument(metavar="ROWS.csv", help="Its columns are matched by name.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -56,7 +61,7 @@ def _start(
     pass
 
 
-@app.command("build", help="Train, export, synthesize, simulate and report.")
+@app.command("build", help="Train, export, synthesize, simulate, prove any must-rules, and report.")
 @app.command("train", help="Make design.json and report.json. This needs no FPGA tool.")
 def _job(
     context: typer.Context,
@@ -83,6 +88,26 @@ def _job(
     ] = None,
     effort: Annotated[
         float | None, Option(help="How long to search for a quantity's law and hybrid. By default: 1.")
+    ] = None,
+    missing: Missing = None,
+    rule: Annotated[
+        list[str] | None, Option(help="A rule that guides training, such as 'bmi >= 30 -> outcome'. May be repeated.")
+    ] = None,
+    must: Annotated[list[str] | None, Option(help="A rule that holds on every input, and is proved.")] = None,
+    alpha: Annotated[float | None, Option(help="With rules, the share of the plain loss. By default: 0.5.")] = None,
+    lambda_: Annotated[
+        float | None, Option("--lambda", help="The weight of the rules against the labels. By default: 0.4.")
+    ] = None,
+    tnorm: Annotated[str | None, Option(metavar="product|godel|lukasiewicz", help="The rules' logic.")] = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Also cross-validate, which trains K more times.")] = None,
+    facts: Annotated[Path | None, Option(help="Facts and axioms to learn relations from, one on each line.")] = None,
+    closed_world: Annotated[
+        bool | None,
+        Option(
+            "--closed-world/--open-world",
+            help="Whether what does not follow from the facts is false, as by default.",
+            show_default=False,
+        ),
     ] = None,
     formula: Annotated[
         list[str] | None, Option(help="Such as 'a*sin(b)'. For several outputs: 'u = a + b; v = a - b'.")
@@ -189,7 +214,7 @@ def report(out: Folder) -> None:
 @app.command()
 def predict(
     out: Folder,
-    rows: Annotated[Path, Argument(metavar="ROWS.csv", help="Its columns are matched by name.")],
+    rows: Rows,
     engine: Annotated[
         str | None,
         Option(metavar="float|integer|rtl", help="The real model, the circuit's (the default), or its Verilog."),
@@ -203,6 +228,67 @@ def predict(
     with progress_shown():
         answers = sheffer.predict(out, rows, engine=engine, port=port, baud=baud)
     sys.stdout.write(csv_text(answers))
+
+
+@app.command()
+def explain(
+    out: Folder, rows: Rows, as_json: Annotated[bool, Option("--json", help="One object on each line.")] = False
+) -> None:
+    """Say what each row's answer is made of, how it meets the rules, and what would change it."""
+    from sheffer.reporting.explained import explained
+
+    with progress_shown():
+        found = sheffer.explain(out, rows)
+    sys.stdout.writelines(json.dumps(row) + "\n" if as_json else explained(row) for row in found)
+
+
+@app.command()
+def prove(
+    context: typer.Context,
+    out: Folder,
+    rule: Annotated[
+        list[str] | None, Option(help="Such as 'heat > 90 -> alarm' or '0 <= y <= 5'. May be repeated.")
+    ] = None,
+    increasing: Annotated[
+        list[str] | None, Option(metavar="INPUT", help="The output never falls as this input rises.")
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, Option(metavar="INPUT", help="The output never rises as this input does.")
+    ] = None,
+    output: Annotated[str | None, Option(help="The output for those two. By default: the first.")] = None,
+    timeout: Annotated[float, Option(help="Seconds for each property, after which it is unknown.")] = 120,
+) -> None:
+    """Prove the must-rules, and other properties, on the Verilog."""
+    with progress_shown():
+        result = sheffer.prove(**{key: value for key, value in context.params.items() if value is not None})
+    show_summary(result)
+
+
+@app.command()
+def query(
+    out: Folder,
+    formula: Annotated[str, Argument(help="Such as 'ancestor(x, Ann)' or 'forall x: not parent(x, x)'.")],
+    everything: Annotated[bool, Option("--all", help="Also list the constants that it does not hold for.")] = False,
+) -> None:
+    """Print a formula's truth in a design that was trained on facts, as CSV."""
+    from sheffer.prediction import csv_text
+
+    sys.stdout.write(csv_text(sheffer.query(out, formula, everything=everything)))
+
+
+@app.command()
+def propose(
+    context: typer.Context,
+    source: Annotated[Path, Argument(metavar="TABLE.csv | PROJECT.yaml")],
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+    count: Annotated[int, Option(help="The most rules.")] = 8,
+    task: Annotated[str | None, Option(metavar="classify|regress", help="By default the target decides.")] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out.")] = None,
+    missing: Missing = None,
+    seed: Annotated[int | None, Option(help="Give training's seed, so that its test rows stay unseen.")] = None,
+) -> None:
+    """Print rules that the training rows suggest, as YAML for a project file."""
+    sys.stdout.write(sheffer.propose(**{key: value for key, value in context.params.items() if value not in ((), [])}))
 
 
 @app.command()

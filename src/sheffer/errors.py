@@ -23,3 +23,15 @@ class ToolError(ShefferError):
     def __init__(self, message: str, printed: str = "") -> None:
         super().__init__(message)
         self.printed = printed
+
+
+class TimeLimitError(ToolError):
+    """A tool was stopped at its time limit."""
+
+
+class ProofError(CheckError):
+    """A property has a counterexample, or is unknown. ``proofs`` holds every verdict, as the report does."""
+
+    def __init__(self, message: str, proofs: list[dict[str, object]] | None = None) -> None:
+        super().__init__(message)
+        self.proofs = proofs or []

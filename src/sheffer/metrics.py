@@ -1,6 +1,6 @@
 """A classifier's metrics, row by row, so that two designs can be compared with a paired standard error."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -29,3 +29,13 @@ def row_errors(metric: Metric, answers: Array, truth: Array, classes: int) -> Ar
     each = 2 * hit_shares * scales
     slopes = each / np.maximum(sizes, 1e-12)
     return 1 - each.sum() - 2 * right * scales[truth] + slopes[truth] + slopes[answers]
+
+
+def class_scores(answers: Array, truth: Array, classes: int) -> dict[str, float | None]:
+    return {metric: 1 - float(row_errors(metric, answers, truth, classes).mean()) for metric in get_args(Metric)}
+
+
+def best_threshold(metric: Metric, chances: Array, truth: Array) -> float:
+    """The least chance of the second class that should answer it. The nearest to a half wins a tie."""
+    levels = sorted({0.5, *np.quantile(chances, np.linspace(0.005, 0.995, 100)).tolist()}, key=lambda v: abs(v - 0.5))
+    return min(levels, key=lambda level: row_errors(metric, (chances >= level).astype(int), truth, 2).mean())

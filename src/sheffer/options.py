@@ -42,14 +42,25 @@ PartName = Annotated[str, AfterValidator(_known_part)]
 
 
 def flag(option: str) -> str:
-    return "--range" if option == "ranges" else "--" + option.replace("_", "-")
+    return {"ranges": "--range", "rules": "--rule"}.get(option, "--" + option.rstrip("_").replace("_", "-"))
+
+
+class _Loader(yaml.BaseLoader):
+    """Every scalar stays text, or YAML would read the range 1:5 as 65 and the column `no` as false."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping, seen = super().construct_mapping(node, deep), set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+        return mapping
 
 
 def read_options(path: Path, example: str) -> dict[str, Any]:
     """A YAML file's options that are not empty, by their names in lower case with underscores."""
     try:
-        # Every scalar stays text, or YAML would read the range 1:5 as 65 and the column `no` as false.
-        fields = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
+        fields = yaml.load(path.read_bytes(), Loader=_Loader)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (yaml.YAMLError, RecursionError) as error:
@@ -65,12 +76,20 @@ def validated(model: type[Options], fields: dict[str, Any], source: Path | None 
         return model.model_validate(fields)
     except ValidationError as error:
         first = min(error.errors(), key=lambda fault: fault["type"] == "missing")
-        path, reason = [str(key) for key in first["loc"]], first["msg"].removeprefix("Value error, ")
+        path, reason = (
+            [str(key + 1 if isinstance(key, int) else key) for key in first["loc"]],
+            first["msg"].removeprefix("Value error, "),
+        )
         start = f"{source}: " if source else ""
         if first["type"] == "extra_forbidden":
-            known = (get_args(model.model_fields[path[0]].annotation)[-1] if len(path) > 1 else model).model_fields
+            inner = get_args(model.model_fields[path[0]].annotation) if len(path) > 1 else [model]
+            known = [name.rstrip("_") for own in inner for name in getattr(own, "model_fields", ())]
             close = difflib.get_close_matches(path[-1], known, 1)
             hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
             raise InputError(f"{start}There is no option {'.'.join(path)}. {hint}") from error
-        where = flag(path[0]) if len(path) == 1 and path != ["ports"] and not source else ".".join(path)
+        where = (
+            flag(path[0])
+            if len(path) == 1 and path[0] not in ("ports", "predicates", "functions") and not source
+            else ".".join(path)
+        )
         raise InputError(f"{start}{where}: {reason}." if path else f"{start}{reason}.") from error

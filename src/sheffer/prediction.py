@@ -27,8 +27,8 @@ def predictions(design: Design, source: Any, circuit: Callable[[Array], Array] |
 
     Without it, the real graph answers. A classifier's scores are logits, and give a column of probabilities each.
     """
-    table = read_table(source)
-    inputs = [_input_values(table, port, clips=circuit is not None) for port in design.inputs]
+    table = read_table(source).with_missing({p.name: p.missing_values for p in design.inputs if p.missing_values})
+    inputs = [input_values(table, port, clips=circuit is not None) for port in design.inputs]
     answers = np.empty((len(table.frame), len(design.outputs)))
 
     def answer(start: int) -> int:
@@ -54,7 +54,7 @@ def predictions(design: Design, source: Any, circuit: Callable[[Array], Array] |
     return pd.DataFrame(columns, index=source.index if isinstance(source, pd.DataFrame) else None)
 
 
-def _input_values(table: Table, port: Port, *, clips: bool) -> Array:
+def input_values(table: Table, port: Port, *, clips: bool) -> Array:
     """A port's column, with a warning for all that the port cannot carry as it is."""
     values, unseen = real_values(table, Column(port.name, port.labels, port.missing_code is not None))
     if port.missing_code is None and np.isnan(values).any():
@@ -74,7 +74,7 @@ def csv_text(frame: pd.DataFrame) -> str:
     columns = []
     for name in frame.columns:
         places, distinct = pd.factorize(frame[name], use_na_sentinel=False)
-        cells = map(repr if frame[name].dtype.kind == "f" else _text_cell, distinct.tolist())
+        cells = map(repr if frame[name].dtype.kind in "fb" else _text_cell, distinct.tolist())
         columns.append([_text_cell(name), *np.array(list(cells), object)[places]])
     return "\n".join(columns[0] if len(columns) == 1 else map(",".join, zip(*columns, strict=True))) + "\n"
 

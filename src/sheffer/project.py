@@ -15,9 +15,17 @@ from sheffer.fabric.machine import Grid
 from sheffer.metrics import Metric
 from sheffer.options import PartName, Strict, flag, read_options, validated
 from sheffer.parts import DEFAULT_PART, PARTS
+from sheffer.rule_options import RuleOptions, statement
 
 DEFAULT_MAX_NRMSE = 1e-3
 DEFAULT_TILES = "2x2"
+_JOBS_THAT_TAKE = {
+    ("a formula",): ("ranges", "max_abs_error", "max_rel_error", "pure", "dsp", "bram"),
+    ("a table",): ("task", "test", "ignore", "metric", "scores", "group", "missing", "folds", "alpha", "lambda_"),
+    ("a table", "a formula"): ("max_nrmse", "ports"),
+    ("a table", "facts"): ("target", "effort", "rules", "predicates", "functions", "tnorm", "forall", "exists", "p"),
+    ("facts",): ("closed_world",),
+}
 
 
 class PortFormat(Strict):
@@ -94,7 +102,7 @@ class Hardware(Strict):
         return self
 
 
-class Project(Hardware):
+class Project(Hardware, RuleOptions):
     """A whole job. ``data`` and ``test`` are paths or, from Python, pandas DataFrames."""
 
     data: Any = None
@@ -106,6 +114,10 @@ class Project(Hardware):
     metric: Metric | None = None
     scores: bool = False
     effort: float = Field(default=1.0, ge=0, le=100)
+    missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    folds: int | None = Field(default=None, ge=2, le=100)
+    facts: Path | tuple[str, ...] | None = None
+    closed_world: bool = True
     formula: str | None = None
     rpn: str | None = None
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
@@ -134,6 +146,26 @@ class Project(Hardware):
             formula = [f"`{str(name).strip('`')}` = {text}" for name, text in formula.items()]
         return "; ".join(map(str, formula)) if isinstance(formula, list | tuple) else formula
 
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _read_missing(cls, missing: Any) -> Any:
+        if isinstance(missing, dict):
+            return {str(name): own if isinstance(own, list | tuple) else [own] for name, own in missing.items()}
+        found: dict[str, list[str]] = {}
+        for entry in missing if isinstance(missing, list | tuple) else [missing]:
+            name, _, value = str(entry).rpartition("=")
+            if not (name.strip() and value.strip()):
+                raise ValueError("write each as COLUMN=VALUE")
+            found.setdefault(name.strip().strip("`"), []).append(value.strip())
+        return found
+
+    @field_validator("facts", mode="before")
+    @classmethod
+    def _file_or_statements(cls, facts: Any) -> Any:
+        if isinstance(facts, list | tuple):
+            return tuple(map(statement, facts))
+        return tuple(facts.splitlines()) if _are_statements(facts) else facts
+
     @field_validator("metric", mode="before")
     @classmethod
     def _any_spelling(cls, metric: Any) -> Any:
@@ -160,11 +192,13 @@ class Project(Hardware):
 
     @model_validator(mode="after")
     def _one_kind_of_job(self) -> Self:
-        if [self.data is None, self.formula is None, self.rpn is None].count(False) != 1:
-            raise ValueError("Give either a table with --target, or --formula with a --range for each variable")
+        if [self.data is None, self.formula is None, self.rpn is None, self.facts is None].count(False) != 1:
+            raise ValueError(
+                "Give either a table with --target, or --formula with a --range for each variable, or --facts"
+            )
         if self.data is not None and self.target is None:
             raise ValueError("Name the column to predict with --target")
-        if self.data is None and self.grid and self.max_luts:
+        if self.data is None and self.facts is None and self.grid and self.max_luts:
             raise ValueError("--max-luts has no meaning for a formula on the fabric, whose size is set by --tiles")
         for name, fixed in self.ports.items():
             if self.grid and fixed.bits > self.grid.word_bits:
@@ -175,19 +209,18 @@ class Project(Hardware):
             raise ValueError("--dsp and --bram are for the pipeline. A tile always has its own")
         if 0 in (self.max_abs_error, self.max_rel_error) and not (self.max_abs_error or self.max_rel_error):
             raise ValueError("A circuit cannot have no error at all. Give --max-abs-error or --max-rel-error above 0")
-        for_formulas = (
-            "ranges",
-            *(key for key in ("max_abs_error", "max_rel_error", "pure", "dsp", "bram") if getattr(self, key)),
-        )
-        misplaced = (
-            for_formulas
-            if self.data is not None
-            else ("target", "task", "test", "ignore", "metric", "scores", "group", "effort")
-        )
-        for option in misplaced:
-            if option in self.model_fields_set:
-                raise ValueError(f"{flag(option)} is for a {'table' if self.data is None else 'formula'}")
+        job = "a table" if self.data is not None else "a formula" if self.facts is None else "facts"
+        for jobs, options in _JOBS_THAT_TAKE.items():
+            for option in options:
+                is_off = getattr(self, option) is False and not type(self).model_fields[option].default
+                if job not in jobs and option in self.model_fields_set and not is_off:
+                    raise ValueError(f"{flag(option)} is for {' or '.join(jobs)}")
         return self
+
+
+def _are_statements(facts: Any) -> bool:
+    """As against the name of their file."""
+    return isinstance(facts, str) and ("\n" in facts or facts.rstrip(". ").endswith(")"))
 
 
 def _read_end(end: Any) -> float:
@@ -228,7 +261,9 @@ def overridden(fields: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any
 def _read_project_file(path: Path) -> dict[str, Any]:
     spellings = {"range": "ranges", "output": "out"}
     fields = {spellings.get(key, key): value for key, value in read_options(path, "`data: table.csv`").items()}
-    for key in ("data", "test", "out", "board"):
+    for key in ("data", "test", "out", "board", "facts"):
+        if key == "facts" and _are_statements(fields.get(key)):
+            continue
         if isinstance(fields.get(key), str) and (key != "board" or Path(fields[key]).suffix):
             fields[key] = path.parent / Path(fields[key]).expanduser()
     return fields

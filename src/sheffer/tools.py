@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from sheffer.errors import ToolError
+from sheffer.errors import TimeLimitError, ToolError
 from sheffer.progress import log
 
 OLDEST_VERILATOR = "5.036"  # cocotb 2.1 needs it
@@ -28,7 +28,13 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
-def run(name: str, command: Sequence[str], folder: Path, environment: Mapping[str, str] | None = None) -> str:
+def run(
+    name: str,
+    command: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str] | None = None,
+    limit_s: float = _TIME_LIMIT_S,
+) -> str:
     """Run a tool in ``folder`` and return what it printed. A failure keeps the log and shows its end."""
     try:
         done = subprocess.run(
@@ -40,9 +46,11 @@ def run(name: str, command: Sequence[str], folder: Path, environment: Mapping[st
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
-            timeout=_TIME_LIMIT_S,
+            timeout=limit_s,
         )
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except subprocess.TimeoutExpired as error:
+        raise TimeLimitError(f"{name} was stopped after {limit_s:g} s.") from error
+    except OSError as error:
         raise ToolError(f"{name} could not be run: {error}") from error
     if done.returncode:
         path = cache_folder("logs") / f"{name}.log"
@@ -53,11 +61,13 @@ def run(name: str, command: Sequence[str], folder: Path, environment: Mapping[st
     return done.stdout
 
 
-def run_yowasp(tool: str, arguments: Sequence[str], folder: Path, companion: str | None = None) -> str:
+def run_yowasp(
+    tool: str, arguments: Sequence[str], folder: Path, companion: str | None = None, limit_s: float = _TIME_LIMIT_S
+) -> str:
     """Run Yosys or nextpnr from its pip package, or a companion in that. It sees only paths relative to ``folder``."""
     name = tool.replace("-", "_")
     launcher = f"import sys, yowasp_{name} as tool; sys.exit(tool.run_{companion or name}(sys.argv[1:]))"
-    return run(companion or tool, [sys.executable, "-P", "-c", launcher, *arguments], folder)
+    return run(companion or tool, [sys.executable, "-P", "-c", launcher, *arguments], folder, limit_s=limit_s)
 
 
 @cache

@@ -26,6 +26,7 @@ REPORT = "report.json"
 DESIGN = "design.json"
 PORTS = "rtl/ports.json"
 PROGRAM = "program.bin"
+COUNTEREXAMPLES = "counterexamples.csv"
 
 
 def digest(content: bytes | str) -> str:

@@ -1,10 +1,10 @@
 """The Design: a model in real numbers, the integer circuit made from it, and design.json."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -20,6 +20,15 @@ from sheffer.errors import InputError
 FORMAT = 1
 
 
+@dataclass(frozen=True)
+class Unruled:
+    """A design's own answer, before its must-rules override it."""
+
+    outputs: tuple[Port, ...]
+    real: Graph
+    integer: Graph
+
+
 @dataclass(frozen=True, kw_only=True)
 class Design:
     """Two graphs over the same ports. Only the step from ``real`` to ``integer`` approximates."""
@@ -29,8 +38,12 @@ class Design:
     outputs: tuple[Port, ...]
     real: Graph
     integer: Graph
+    knowledge: dict[str, Any] | None = field(default=None, hash=False)
+    """The rules or relations that it was trained with, as `sheffer.logic` keeps them."""
+    unruled: Unruled | None = None
 
     def __post_init__(self) -> None:
+        self.model()  # It is checked as any design is.
         if not is_module_name(self.name):
             raise ValueError(f"{self.name!r} cannot name a Verilog module")
         for kind, graph in (("real", self.real), ("integer", self.integer)):
@@ -51,6 +64,10 @@ class Design:
         for port, output in zip(self.outputs, self.integer.outputs, strict=True):
             if ranges[output][0] < port.value_codes[0] or ranges[output][1] > port.value_codes[1]:
                 raise ValueError(f"output {port.name!r} does not fit its port")
+
+    def model(self) -> Self:
+        """The design without its must-rules' overrides."""
+        return replace(self, unruled=None, **vars(self.unruled)) if self.unruled else self
 
     @property
     def code_ranges(self) -> list[tuple[int, int]]:
@@ -75,6 +92,7 @@ class Design:
 
     def used_inputs(self) -> list[int]:
         cells = self.real.cells + self.integer.cells
+        cells += self.unruled.real.cells + self.unruled.integer.cells if self.unruled else ()
         return sorted({cell.port for cell in cells if isinstance(cell, Input)})
 
     def without_unused_inputs(self) -> Self:
@@ -85,7 +103,10 @@ class Design:
             return replace(graph, cells=tuple(cells))
 
         inputs = tuple(self.inputs[old] for old in new)
-        return replace(self, inputs=inputs, real=renumbered(self.real), integer=renumbered(self.integer))
+        own = self.unruled and Unruled(
+            self.unruled.outputs, *map(renumbered, (self.unruled.real, self.unruled.integer))
+        )
+        return replace(self, inputs=inputs, real=renumbered(self.real), integer=renumbered(self.integer), unruled=own)
 
     def to_json(self) -> str:
         """The text of design.json, with one port or cell on each line."""
@@ -100,6 +121,7 @@ class Design:
         for kind in ("real", "integer"):
             cells = lines(fields[kind].pop("cells"))
             parts.append(f'"{kind}": {json.dumps(fields[kind])[:-1]}, "cells": {cells}}}')
+        parts += [f'"{key}": {json.dumps(fields[key])}' for key in ("knowledge", "unruled") if key in fields]
         return "{" + ",\n ".join(parts) + "}\n"
 
     @classmethod

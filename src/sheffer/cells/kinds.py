@@ -19,6 +19,7 @@ from sheffer.cells.words import Word
 Array = NDArray[Any]
 Number = int | float
 GateOp = Literal["and", "or", "xor"]
+PRESENT = -1e308  # every value passes this threshold, and a missing one does not
 
 _GATE_OPS: dict[str, Callable[[Any, Any], Any]] = {
     "and": np.bitwise_and,

@@ -1,6 +1,7 @@
 """Ports: how a user's value becomes a code, and back."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,6 +28,8 @@ class Port:
     mantissa_bits: int | None = None
     missing_code: int | None = None
     """The lowest code of a number, or the code after a category's last label."""
+    missing_values: tuple[float | str, ...] | None = None
+    """Values that the user declared to mean a missing one."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.bits <= 62:
@@ -99,6 +102,16 @@ class Port:
         near = [value for value in decimals if abs(value - edge) <= 1e-9 * spacing] + nudged
         return next((value for value in near if self._nearest(np.array(value)) >= code), edge)
 
+    def typical(self, code: int) -> float:
+        """The shortest decimal that encodes to a code, and is no declared missing value."""
+        centre = float(self.decode(np.array(code)))
+        if code == self.missing_code or self.labels:
+            return centre
+        around = self.value_at(code + np.array([0, 0.25])).tolist()
+        decimals = (float(f"{value:.{digits}g}") for value in around for digits in range(1, 18))
+        near = (v for v in decimals if self._nearest(np.array(v)) == code and v not in (self.missing_values or ()))
+        return next(near, centre)
+
     def narrowed(self, drop: int) -> Self:
         """The linear port whose codes are this one's without their low bits."""
         assert self.offset is not None and self.step is not None
@@ -106,9 +119,31 @@ class Port:
         return replace(self, bits=self.bits - drop, offset=offset, step=self.step * (1 << drop))
 
 
+def with_gaps(port: Port, values: Array) -> Array:
+    """With NaN for the numbers that are declared missing."""
+    if port.labels or not port.missing_values:
+        return values
+    return np.where(np.isin(values, [v for v in port.missing_values if not isinstance(v, str)]), np.nan, values)
+
+
 def encoded(ports: Sequence[Port], rows: Array) -> Array:
     """Codes for rows of real values, with one column for each port."""
     codes = np.empty(rows.shape, np.int64, order="F")
     for column, port in enumerate(ports):
-        codes[:, column] = port.encode(rows[:, column])
+        codes[:, column] = port.encode(with_gaps(port, rows[:, column]))
     return codes
+
+
+def described(ports: Sequence[Port], row: Iterable[float]) -> dict[str, float | str | None]:
+    """A row in the user's words. None is a missing value."""
+    return {
+        port.name: None if math.isnan(value) else port.labels[int(value)] if port.labels else float(value)
+        for port, value in zip(ports, row, strict=True)
+    }
+
+
+def in_words(values: Mapping[str, float | str | None]) -> str:
+    texts = {
+        name: repr(value).removesuffix(".0") if isinstance(value, float) else value for name, value in values.items()
+    }
+    return ", ".join(f"{name} is missing" if text is None else f"{name} = {text}" for name, text in texts.items())

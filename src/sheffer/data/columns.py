@@ -15,9 +15,11 @@ class Column:
     name: str
     labels: tuple[str, ...] | None = None
     gaps: bool = False
+    missing: tuple[float | str, ...] = ()
+    """The values that were declared to mean a missing one."""
 
 
-def _label_key(text: str) -> str:
+def label_key(text: str) -> str:
     """The same for all spellings of one label, such as ``Yes`` and ``yes``, or ``1`` and ``1.0``."""
     return re.sub(r"^\+?(-?)0*(\d+)(?:[.,]0+)?$", r"\1\2", fold(text))
 
@@ -35,7 +37,7 @@ def labels_of(table: Table, name: str, rows: Array | None = None) -> dict[str, i
     groups: dict[str, list[tuple[int, str]]] = {}
     for count, text in zip(counts.tolist(), texts, strict=True):
         if count:
-            groups.setdefault(text if letters else _label_key(text), []).append((count, text))
+            groups.setdefault(text if letters else label_key(text), []).append((count, text))
     numeric = all(re.fullmatch(r"-?\d+(\.\d+)?", key) for key in groups)
     order = sorted(groups, key=float) if numeric else sorted(groups)
     return {max(groups[key])[1]: sum(count for count, _ in groups[key]) for key in order}
@@ -45,8 +47,8 @@ def label_codes(table: Table, name: str, labels: Sequence[str]) -> tuple[Array, 
     """Each row's place in ``labels``, or NaN; and which rows hold a label that is not among them."""
     places, texts = table.texts(name)
     exact = {label: code for code, label in enumerate(labels)}
-    loose = {_label_key(label): code for label, code in exact.items()}
-    codes = np.array([exact.get(text, loose.get(_label_key(text), np.nan)) for text in texts] + [np.nan])[places]
+    loose = {label_key(label): code for label, code in exact.items()}
+    codes = np.array([exact.get(text, loose.get(label_key(text), np.nan)) for text in texts] + [np.nan])[places]
     return codes, (places >= 0) & np.isnan(codes)
 
 

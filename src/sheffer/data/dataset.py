@@ -1,13 +1,14 @@
 """From a table and a target to training, validation and test rows."""
 
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, train_test_split
 
 from sheffer.cells.kinds import Array
 from sheffer.data.columns import Column, label_codes, labels_of, real_rows
@@ -50,6 +51,21 @@ class Dataset:
     """The features' names in their order, with those of the columns that could not be features."""
     others: tuple[Column, ...] = ()
     """Further quantities to predict. With any, y has a column for each target."""
+    watched: tuple[Column, ...] = ()
+    """Columns that only rules read. With any, x has them after the features."""
+    unlabelled: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    """Rows with no target, which rules can still teach."""
+
+    @property
+    def inputs(self) -> tuple[Column, ...]:
+        return self.features + self.watched
+
+    def by_name(self, x: Array) -> dict[str, Array]:
+        return {column.name: values for column, values in zip(self.inputs, x.T, strict=True)}
+
+    def features_only(self) -> "Dataset":
+        train, validation = (Rows(rows.x[:, : len(self.features)], rows.y) for rows in (self.train, self.validation))
+        return replace(self, train=train, validation=validation, watched=())
 
     @property
     def targets(self) -> tuple[Column, ...]:
@@ -64,12 +80,19 @@ def split_table(
     ignore: Sequence[str],
     seed: int,
     group: str | None = None,
+    named: Mapping[str, bool] | None = None,
+    fold: tuple[int, int] | None = None,
 ) -> tuple[Dataset, Rows, list[str]]:
-    """The dataset, the test rows, and notes on all that was guessed or left out. A ``group``'s rows stay together."""
+    """The dataset, the test rows, and notes on all that was guessed or left out. A ``group``'s rows stay together.
+
+    ``named`` holds the names that rules use, and whether a must-rule does. A ``fold``, by its number and their count,
+    takes the place of the test rows.
+    """
     notes: list[str] = []
+    whole = table
     names = list(dict.fromkeys(map(table.find, [target] if isinstance(target, str) else target)))
     for name in names:
-        table = _with_target(table, name, notes)
+        table = _with_target(table, name, [] if named else notes)
     if len(table.frame) < MIN_ROWS:
         raise InputError(f"{table.source} has {len(table.frame)} rows with a target; at least {MIN_ROWS} are needed.")
     if len(names) > 1 and (odd := [name for name in names if task == "classify" or not _holds_numbers(table, name)]):
@@ -81,7 +104,12 @@ def split_table(
     group = group and table.find(group)
     groups = _groups(table, test, group, names, notes) if group else None
     everything = np.arange(len(y))
-    known, held_out = (everything, everything[:0]) if test else _split(everything, y, goal, _TEST_SHARE, seed, groups)
+    if fold:
+        known, held_out = _fold(y, goal, groups, fold, seed)
+    else:
+        known, held_out = (
+            (everything, everything[:0]) if test else _split(everything, y, goal, _TEST_SHARE, seed, groups)
+        )
     train, validation = _split(known, y, goal, _VALIDATION_SHARE, seed, groups)
     for name, own in zip(names, ys, strict=True):
         if np.ptp(own[train]) == 0:
@@ -92,10 +120,48 @@ def split_table(
     columns = _features(table, layout, train, notes)
     if not columns:
         raise InputError(f"{table.source} has no column to learn {names[0]!r} from. {' '.join(notes)}".strip())
+    count, unlabelled = len(columns), np.zeros((0, 0))
+    if named:
+        columns = _with_named(table, columns, named, names, train)
+        others = replace(whole, frame=whole.frame.drop(table.frame.index))
+        unlabelled = real_rows(others, columns)
+        usable = _is_complete(unlabelled, columns)
+        if group and groups is not None:
+            usable &= ~np.isin(_group_keys(others, group), groups[held_out])
+        unlabelled = unlabelled[usable]
+        if len(usable):
+            notes.append(f"{len(usable)} row(s) of {table.source} have no target. Only soft rules learn from them.")
     x = real_rows(table, columns)
     test_rows = _test_rows(test, columns, goals, notes) if test else Rows(x[held_out], y[held_out])
     parts = Rows(x[train], y[train]), Rows(x[validation], y[validation])
-    return Dataset(tuple(columns), goal, *parts, layout, goals[1:]), test_rows, notes
+    features, watched = tuple(columns[:count]), tuple(columns[count:])
+    return Dataset(features, goal, *parts, layout, goals[1:], watched, unlabelled), test_rows, notes
+
+
+def _with_named(
+    table: Table, features: Sequence[Column], named: Mapping[str, bool], targets: Sequence[str], train: Array
+) -> list[Column]:
+    """Also the columns that only rules read. A must-rule's category gets a missing code, for labels that are unseen."""
+    found: dict[str, bool] = {}
+    for name in filter(table.has, sorted(named)):
+        found[table.find(name)] = found.get(table.find(name), False) or named[name]
+    others = found.keys() - {*targets, *(column.name for column in features)}
+    columns = [*features, *(_column(table, name, train) for name in table.frame.columns if name in others)]
+    if empty := [own.name for own in columns if own.labels == ()]:
+        raise InputError(f"A rule reads {empty[0]!r}, which is empty in the training rows.")
+    return [replace(own, gaps=True) if own.labels and found.get(own.name) else own for own in columns]
+
+
+def _fold(y: Array, target: Column, groups: Array | None, fold: tuple[int, int], seed: int) -> tuple[Array, Array]:
+    kinds = (StratifiedKFold, StratifiedGroupKFold) if target.labels else (KFold, GroupKFold)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # A rare class is absent from some folds.
+            folds = list(kinds[groups is not None](fold[1], shuffle=True, random_state=seed).split(y, y, groups))
+    except ValueError:
+        folds = []
+    if min((len(held) for _, held in folds), default=0) < 2:
+        raise InputError(f"There are too few {'rows' if groups is None else 'groups'} for {fold[1]} folds.")
+    return folds[fold[0]]
 
 
 def dataset_of(
@@ -204,23 +270,35 @@ def _split_groups(rows: Array, classes: Array, groups: Array, share: float, seed
     return rows[~held[members]], rows[held[members]]
 
 
+def _column(table: Table, name: str, train: Array) -> Column:
+    missing = table.declared.get(name, ())
+    if _holds_numbers(table, name):
+        return Column(name, None, bool(missing or np.isnan(table.numbers(name)).any()), missing)
+    counts = labels_of(table, name, train)
+    labels = tuple(sorted(counts, key=lambda label: -counts[label]))
+    return Column(name, labels, bool(missing or (table.texts(name)[0] < 0).any()), missing)
+
+
+def _is_complete(x: Array, columns: Sequence[Column]) -> Array:
+    """Whether a row has gaps only in columns that may."""
+    return ~(np.isnan(x) & ~np.array([column.gaps for column in columns])).any(axis=1)
+
+
 def _features(table: Table, names: Sequence[str], train: Array, notes: list[str]) -> list[Column]:
     """The columns that can be features. Only their kinds and their gaps come from all rows."""
     columns = []
     faults: dict[str, list[str]] = {}
     for name in names:
-        if _holds_numbers(table, name):
+        column = _column(table, name, train)
+        if column.labels is None:
             values = table.numbers(name)
-            column = Column(name, gaps=bool(np.isnan(values).any()))
             levels = len(np.unique(values[train][~np.isnan(values[train])]))
             counting = bool((np.diff(values) == 1).all())
             fault = "numbering the rows" if counting and re.search(_ID_NAME, name.replace("_", " ")) else None
             if counting and not fault:
                 notes.append(f"{name!r} counts up from row to row. If it only numbers them, --ignore it.")
         else:
-            counts = labels_of(table, name, train)
-            labels = tuple(sorted(counts, key=lambda label: -counts[label]))
-            column, levels = Column(name, labels, gaps=bool((table.texts(name)[0] < 0).any())), len(labels)
+            levels = len(column.labels)
             fault = "holding too many different texts" if levels > min(MAX_CATEGORIES, len(train) / 2) else None
         if fault or levels < 2:
             faults.setdefault(fault or "being constant", []).append(repr(name))
@@ -246,7 +324,7 @@ def _test_rows(table: Table, columns: Sequence[Column], targets: Sequence[Column
             notes.append(
                 f"{np.count_nonzero(unseen)} test row(s) are of a class unseen in training, and count as wrong."
             )
-    usable = ~(np.isnan(x) & ~np.array([column.gaps for column in columns])).any(axis=1)
+    usable = _is_complete(x, columns)
     if not usable.all():
         notes.append(
             f"Left out {np.count_nonzero(~usable)} test row(s) with a gap in a column that had none in training."

@@ -1,9 +1,10 @@
 """A table whose cells can be read as numbers or as text, with errors that name their place."""
 
 import difflib
+import re
 import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +32,31 @@ class Table:
     row_word: str
     as_typed: Callable[[str], pd.Series] | None = None
     """Gives a column's own text, where the frame holds numbers or truths that were read from it."""
+    declared: Mapping[str, tuple[float | str, ...]] = field(default_factory=dict)
+    """For some columns, the values that were declared to mean a missing one. The frame has gaps for them."""
+
+    def has(self, name: str) -> bool:
+        return name in self.frame or fold(name) in self._by_folded_name
+
+    def with_missing(self, declared: Mapping[str, Sequence[float | str]]) -> "Table":
+        if not declared:
+            return self
+        masks, kept, typed = {}, dict[str, tuple[float | str, ...]](), self.as_typed
+        for name, values in ((self.find(name), values) for name, values in declared.items()):
+            numbers = [float(text) for text in map(str, values) if re.fullmatch(NUMBER, text)]
+            words = [fold(text) for text in map(str, values) if not re.fullmatch(NUMBER, text)]
+            places, texts = self.texts(name) if words else (np.full(len(self.frame), -1), [])
+            named = np.array([fold(text) in words for text in texts] + [False])[places]
+            masks[name], kept[name] = named | np.isin(self.parse(name)[0], numbers), (*numbers, *words)
+        frame = self.frame.copy(deep=False)
+        for name, mask in masks.items():
+            frame[name] = frame[name].mask(mask)
+
+        def as_typed(name: str) -> pd.Series:
+            assert typed
+            return typed(name).loc[frame.index].mask(masks[name]) if name in masks else typed(name)
+
+        return replace(self, frame=frame, as_typed=typed and as_typed, declared=kept)
 
     def find(self, name: str) -> str:
         """The column of that name, allowing for letter case and spaces."""

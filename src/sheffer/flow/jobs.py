@@ -28,6 +28,11 @@ def run_job(project: Project, synthesized: Callable[[Design], int] | None = None
         from sheffer.flow.tables import table_job
 
         return iter(table_job(project))
+    if project.facts is not None:
+        from sheffer.flow.relating import relations_job
+
+        with threadpool_limits(1):
+            return iter([relations_job(project)])
     with threadpool_limits(1):  # so that the number of cores cannot change a sum's last digit
         found = _formula_job(project, synthesized)
         return chain([next(found)], found)

@@ -11,6 +11,9 @@ from sheffer.cells.words import Word
 from sheffer.errors import CheckError
 from sheffer.fabric.lowering import lower
 from sheffer.flow.stages import TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, check_error, goal_of, stored_array
+from sheffer.logic.knowledge import Knowledge, stored_in
+from sheffer.logic.overrides import overridden
+from sheffer.logic.rulebook import Rulebook
 from sheffer.project import Hardware
 from sheffer.quantise import Circuit, Compiled, Variable, assessed, word_circuit, word_design
 from sheffer.reporting import score
@@ -36,7 +39,17 @@ def retarget(space: Workspace, options: Hardware) -> None:
         return
     rows, targets = (stored_array(space, file) for file in (TEST_ROWS, TEST_TARGETS))
     try:
-        made = _requantised(trained, grid.word, report.get("job", {}), options.seed)
+        made = _requantised(trained.model(), grid.word, report.get("job", {}), options.seed)
+        if not isinstance(made, Circuit) and (knowledge := stored_in(trained, Knowledge)):
+            made = overridden(
+                made,
+                Rulebook(knowledge),
+                [
+                    port.name
+                    for port in trained.outputs
+                    if port.name.casefold() in map(str.casefold, report.get("job", {}).get("ports", {}))
+                ],
+            )
     except TooWideError as error:
         raise CheckError(
             f"The design does not fit words of {grid.word_bits} bits: {error}. Raise --word-bits, or train it with "

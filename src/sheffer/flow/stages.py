@@ -18,7 +18,7 @@ from sheffer.parts import PARTS
 from sheffer.project import Hardware, overridden
 from sheffer.quantise import Goal, Tolerance
 from sheffer.reporting import markdown, score
-from sheffer.workspace import Workspace, digest
+from sheffer.workspace import COUNTEREXAMPLES, Workspace, digest
 
 if TYPE_CHECKING:
     from torch import nn
@@ -31,9 +31,9 @@ TESTBENCH = "tb/testbench.py"
 MARKDOWN = "report.md"
 PURE_FILES = ("pure.txt", "pure.rpn")
 FRONT = "front/"
-_MODEL_KEYS = ("formula", "laws", "models", "pure", "rules")
+_MODEL_KEYS = ("formula", "laws", "models", "pure", "rules", "logic", "relations", "folds", "unread")
 _DESIGN_KEYS = (*_MODEL_KEYS, "score", "error", "front", "estimate", "notes", "job", "trained")
-MOST_TEST_ROWS = {"formula": 10_000, "module": 200_000, "classify": 200_000, "regress": 200_000}
+MOST_TEST_ROWS = {"formula": 10_000, "module": 200_000, "relations": 200_000, "classify": 200_000, "regress": 200_000}
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,10 @@ def refresh_report(space: Workspace, *, write_markdown: bool) -> None:
         report.pop("simulation", None)
     elif simulation.get("board_sha256") != board_digest(space):
         simulation.pop("serial_vectors", None)
+    made_of = [(own["rtl_sha256"], own.get("program_sha256", digest(b""))) for own in report.get("proofs", [])]
+    if set(made_of) != {present}:
+        report.pop("proofs", None)
+        space.discard(COUNTEREXAMPLES)
     area, part = report.get("area", {}), PARTS[settings(space).part]
     if (area.get("rtl_sha256"), area.get("part"), area.get("board_sha256")) != (
         present[0],

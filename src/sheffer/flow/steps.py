@@ -1,7 +1,7 @@
 """The steps, in order. Each either succeeds and writes its files, or leaves the folder as it was."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 from sheffer.boards import Client, flash_bitstream
 from sheffer.cells import Design
 from sheffer.errors import InputError
-from sheffer.flow import exporting, measuring, simulating, stages
+from sheffer.flow import exporting, measuring, proving, simulating, stages
 from sheffer.flow.fronts import stored_points
 from sheffer.flow.stages import Trained
 from sheffer.hdl import Pipeline
@@ -158,7 +158,7 @@ def report(out: Folder) -> Result:
 
 
 def build(source: Any = None, out: str | Path | None = None, **options: Any) -> Result:
-    """Train, export, synthesize, simulate and report. It takes the arguments of `train`.
+    """Train, export, synthesize, simulate, prove any must-rules, and report. It takes the arguments of `train`.
 
     If synthesis finds a pipeline over the budget, a smaller one takes its place. If it misses the clock, it
     is cut into more stages.
@@ -172,6 +172,7 @@ def build(source: Any = None, out: str | Path | None = None, **options: Any) -> 
     trained = _first_that_fits(space, _trained(project, space, partial(measuring.luts_of, options=project)), project)
     with step("simulate"):
         simulating.simulate(space, project)
+    _prove_musts(space, project)
     return _finish(space, trained, write_markdown=True)
 
 
@@ -196,7 +197,72 @@ def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) 
     if "simulation" in done:
         with step("simulate"):
             simulating.simulate(space, options)
+    if "proofs" in done:
+        _prove_musts(space, options)
     return _finish(space, write_markdown=written)
+
+
+def _prove_musts(space: Workspace, options: Hardware) -> None:
+    if proving.has_musts(space.design):
+        with step("prove"):
+            proving.check_proofs(proving.prove(space, options, proving.Asked()))
+
+
+def prove(
+    out: Folder,
+    rule: str | Sequence[str] = (),
+    *,
+    increasing: str | Sequence[str] = (),
+    decreasing: str | Sequence[str] = (),
+    output: str | None = None,
+    timeout: float = proving.DEFAULT_LIMIT_S,
+) -> Result:
+    """Prove the must-rules on the exported Verilog, and any other ``rule``, and that an output follows some inputs.
+
+    Every verdict is written to the report. If one is a counterexample or unknown, it then raises ProofError.
+    ``timeout`` is in seconds, for each property.
+    """
+    rules, rising, falling = ([own] if isinstance(own, str) else list(own) for own in (rule, increasing, decreasing))
+    if not 0 < timeout <= 1e6:
+        raise InputError(f"--timeout is a number of seconds, above 0 and up to a million, not {timeout:g}.")
+    if output and not (rising or falling):
+        raise InputError("--output is for --increasing and --decreasing.")
+    trends = [(name, True) for name in rising] + [(name, False) for name in falling]
+    space, options = _opened(out)
+    with step("prove"):
+        proofs = proving.prove(space, options, proving.Asked(rules, trends, output, timeout))
+    result = _finish(space)
+    proving.check_proofs(proofs)
+    return result
+
+
+def explain(out: Folder, rows: Any) -> list[dict[str, Any]]:
+    """For each row of a CSV file or a DataFrame: its votes or terms, its overrides, the rules' truth, and a flip."""
+    from sheffer.flow.explaining import explanations
+
+    return explanations(Workspace(Path(out)).design, rows)
+
+
+def query(out: Folder, formula: str, *, everything: bool = False) -> "pd.DataFrame":
+    """A formula's truth in a trained knowledge base, and whether it holds once each atom is taken as true or false.
+
+    With free variables it has a row for each choice of constants that it holds for, or with ``everything`` for all.
+    """
+    from sheffer.flow.relating import answers
+
+    return answers(Workspace(Path(out)).design, formula, everything)
+
+
+def propose(source: Any = None, *, count: int = 8, **options: Any) -> str:
+    """Rules that a table's training rows suggest, as YAML for a project file. It takes the arguments of `train`."""
+    from sheffer.flow.tables import split_for, tables_of
+    from sheffer.logic.proposing import proposals
+
+    project = load_project(source, **options)
+    if project.data is None or len(project.target or ()) != 1 or count < 1:
+        raise InputError("`propose` takes a table, one --target, and a --count of 1 or more.")
+    data = split_for(project, *tables_of(project))[0].features_only()
+    return proposals(data, count, project.seed, [*project.predicates, *project.functions])
 
 
 def _first_that_fits(space: Workspace, choices: Iterator[Trained], options: Hardware) -> Trained:

@@ -19,32 +19,80 @@ from sheffer.flow.fronts import front_files, marked
 from sheffer.flow.jobs import job_facts, output_port
 from sheffer.flow.stages import Trained
 from sheffer.formula.printing import graph_texts
+from sheffer.logic.rulebook import names_in
 from sheffer.parts import PARTS
+from sheffer.progress import step
 from sheffer.project import Project
 from sheffer.reporting import rules_of
 
 if TYPE_CHECKING:
+    from sheffer.flow.ruling import Ruling
     from sheffer.model.front import Point
 
 _ROOM_IN_A_PART = 0.8  # the rest is for a shell, and for an estimate that is low
 
 
 def table_job(project: Project) -> list[Trained]:
-    table, test_table = read_table(project.data), None if project.test is None else read_table(project.test)
-    data, test, notes = split_table(
-        table, test_table, project.target or (), project.task, project.ignore, project.seed, project.group
+    table, test_table = tables_of(project)
+    choices = _split_and_trained(project, table, test_table)[0]
+    if not project.folds:
+        return choices
+    from sheffer.flow.folds import circuit_scores, guide_scores, over_folds
+
+    circuits, guides = [], []
+    for fold in range(project.folds):
+        with step(f"fold {fold + 1} of {project.folds}"):
+            own, ruling, test = _split_and_trained(project, table, None, (fold, project.folds))
+        circuits.append(circuit_scores(own[0]))
+        guides += [guide_scores(ruling.guide, test, project.metric or "accuracy")] if ruling and ruling.guide else []
+    folds = {"count": project.folds, "circuit": over_folds(circuits)} | (
+        {"guide": over_folds(guides)} if guides else {}
     )
+    return [replace(choice, facts=choice.facts | {"folds": folds}) for choice in choices]
+
+
+def tables_of(project: Project) -> tuple[Table, Table | None]:
+    table, test = read_table(project.data), None if project.test is None else read_table(project.test)
+    present = {name: values for name, values in project.missing.items() if test and test.has(name)}
+    return table.with_missing(project.missing), test and test.with_missing(present)
+
+
+def split_for(
+    project: Project, table: Table, test: Table | None, fold: tuple[int, int] | None = None
+) -> tuple[Dataset, Rows, list[str]]:
+    named = dict.fromkeys(names_in(project), False) | dict.fromkeys(names_in(project, must=True), True)
+    return split_table(
+        table, test, project.target or (), project.task, project.ignore, project.seed, project.group, named, fold
+    )
+
+
+def _split_and_trained(
+    project: Project, table: Table, test_table: Table | None, fold: tuple[int, int] | None = None
+) -> tuple[list[Trained], "Ruling | None", Rows]:
+    data, test, notes = split_for(project, table, test_table, fold)
     classes = data.target.labels is not None
     if classes and (project.max_nrmse or project.effort != 1):
         option = "--max-nrmse" if project.max_nrmse else "--effort"
         raise InputError(f"{option} is for a numeric target, and {data.target.name!r} holds classes.")
     if not classes and (project.metric or project.scores):
         raise InputError(f"--metric and --scores are for classes, and {data.target.name!r} is taken as a quantity.")
-    return trained_on(data, test, project, _fixed_ports(project, table, data), notes)
+    fixed, ruling = _fixed_ports(project, table, data), None
+    if project.rules or project.predicates or project.functions or project.missing:
+        from sheffer.flow.ruling import ruling_for
+
+        ruling = ruling_for(data, project, fixed)
+        data, fixed = ruling.data, dict(ruling.ports)
+        notes += ruling.notes()
+    return trained_on(data, test, project, fixed, notes, ruling), ruling, test
 
 
 def trained_on(
-    data: Dataset, test: Rows, project: Project, fixed: Mapping[str, Port], notes: list[str]
+    data: Dataset,
+    test: Rows,
+    project: Project,
+    fixed: Mapping[str, Port],
+    notes: list[str],
+    ruling: "Ruling | None" = None,
 ) -> list[Trained]:
     """The chosen design, then smaller ones to fall back on."""
     from sheffer.model.front import Wishes, worth_keeping
@@ -62,7 +110,8 @@ def trained_on(
         effort=project.effort,
         slowness=PARTS[project.part].slowness,
     )
-    points, order, laws = train_on(data, wishes, project.seed)
+    rules = (ruling.guide, ruling.finish, ruling.override_luts()) if ruling else ()
+    points, order, laws = train_on(data, wishes, project.seed, *rules)
     notes += [
         f"{law['outliers']:,} row(s) are far from the law of {law['name']!r}, and played no part in training."
         for law in laws
@@ -84,23 +133,27 @@ def trained_on(
     target = [column.name for column in data.targets] if data.others else data.target.name
     job = job_facts(project, "classify" if classes else "regress", target=target, rows=sizes)
     job |= ({"metric": metric} if classes else {}) | ({"group": project.group} if project.group else {})
-    columns = tuple(column.name for column in data.features)
+    columns = tuple(column.name for column in data.inputs)
 
     def trained(point: "Point") -> Trained:
         design = replace(point.design.without_unused_inputs(), name=name)
         extra = [] if design.inputs else ["No column beat a constant answer on the validation rows."]
+        real, read = design.model().real, {port.name for port in design.inputs}
         if classes:
-            model: dict[str, Any] = {"rules": rules_of(design)}
+            model: dict[str, Any] = {"rules": rules_of(design.model())}
+            model["rules"] += [f"must: {rule.title}" for rule in project.rules if rule.must]
         else:
-            texts = graph_texts(design.real, design.inputs, _positive_cells(point.design.real, data))
+            texts = graph_texts(real, design.inputs, _positive_cells(point.design.model().real, data))
             texts = [law or own for own, law in zip_longest(texts, point.texts)]
             model = {"formula": texts[0] if len(texts) == 1 else f"({', '.join(texts)})", "models": list(point.kinds)}
-            fills = [(design.real.cells[c.sources[0]], c.value) for c in design.real.cells if isinstance(c, kinds.Fill)]
+            fills = [(real.cells[c.sources[0]], c.value) for c in real.cells if isinstance(c, kinds.Fill)]
             extra += [
                 f"A missing {design.inputs[i.port].name!r} is taken as {v:g}."
                 for i, v in fills
                 if isinstance(i, kinds.Input)
             ]
+        model |= ruling.facts(design, test) if ruling else {}
+        model["unread"] = {column.name: column.labels for column in data.inputs if column.name not in read}
         return Trained(design, {"notes": notes + extra, **model}, columns, test.x, test.y, point.module)
 
     kept = sorted(dict.fromkeys([*worth_keeping(points), *order]), key=lambda point: point.luts)
@@ -134,7 +187,7 @@ def _held_by_hardware(points: list["Point"], order: list["Point"], project: Proj
 
 
 def _fixed_ports(project: Project, table: Table, data: Dataset) -> dict[str, Port]:
-    columns, ports = {column.name: column for column in (*data.features, *data.targets)}, {}
+    columns, ports = {column.name: column for column in (*data.inputs, *data.targets)}, {}
     for name, fixed in project.ports.items():
         column = columns.get(table.find(name))
         if column is None or column.labels is not None:

@@ -6,6 +6,9 @@ from sheffer.model.eml import EmlNode, EmlTree, HybridNetwork
 from sheffer.model.importing.network import QuantisedNetwork
 from sheffer.model.importing.precision import fine_tune, quantised
 from sheffer.model.importing.widths import narrowing
+from sheffer.model.logic.guide import RuleNetwork, hybrid_loss
+from sheffer.model.logic.ruled import RuledNetwork
+from sheffer.model.logic.theory import Theory
 from sheffer.model.predicates import (
     LogicCore,
     MaximalPredicateLayer,
@@ -31,11 +34,15 @@ __all__ = [
     "PredicateNetwork",
     "PredicateNeuron",
     "QuantisedNetwork",
+    "RuleNetwork",
+    "RuledNetwork",
+    "Theory",
     "Thresholds",
     "copy_logic",
     "fine_tune",
     "freeze_logic",
     "harden",
+    "hybrid_loss",
     "narrowing",
     "quantised",
 ]

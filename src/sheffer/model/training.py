@@ -1,33 +1,50 @@
 """Training on a table: the trainer for its kind of target, and the choice among what that finds."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
 
+from sheffer.cells import Design
+from sheffer.cells.estimate import estimate
 from sheffer.data.dataset import Dataset
 from sheffer.errors import CheckError
+from sheffer.metrics import row_errors
 from sheffer.model.classifier.training import train_classifier
 from sheffer.model.front import Point, Wishes, preferred
+from sheffer.model.logic.guide import Guide
+from sheffer.model.logic.ruled import RuledNetwork
 from sheffer.model.regressor.training import error_ceiling, train_regressor
+from sheffer.model.repeating import repeatable
 
 
-def train_on(data: Dataset, wishes: Wishes, seed: int) -> tuple[list[Point], list[Point], list[dict[str, Any]]]:
-    """Every model that was trained; those that may be used, in order of preference; and each quantity's law."""
+def train_on(
+    data: Dataset,
+    wishes: Wishes,
+    seed: int,
+    guide: Guide | None = None,
+    finish: Callable[[Design], Design] | None = None,
+    spared_luts: int = 0,
+) -> tuple[list[Point], list[Point], list[dict[str, Any]]]:
+    """Every model that was trained; those that may be used, in order of preference; and each quantity's law.
+
+    ``finish`` adds the rules to a design, which takes about ``spared_luts`` of the budget.
+    """
+    plain, budget = data.features_only(), wishes.max_luts and max(wishes.max_luts - spared_luts, wishes.max_luts // 2)
     random, laws = np.random.default_rng(seed), list[dict[str, Any]]()
-    with _repeatable(seed):
+    with repeatable(seed):
         if data.target.labels is None:
-            points, laws = train_regressor(data, wishes, random)
+            points, laws = train_regressor(plain, replace(wishes, max_luts=budget), random, guide)
         else:
             points = train_classifier(
-                data, wishes.ports, wishes.max_luts, random, wishes.word, wishes.metric, wishes.scores
+                plain, wishes.ports, budget, random, wishes.word, wishes.metric, wishes.scores, guide
             )
     if wishes.has_budget:
         # A circuit that reads nothing fits any budget, and meets nobody's need.
         points = [point for point in points if point.design.used_inputs()] or points
+    if finish:
+        points = [_with_rules(point, data, wishes, finish) for point in points]
     if order := preferred(points, wishes, error_ceiling(data, wishes.max_nrmse)):
         return points, order, laws
     quick = [point for point in points if point.delay_ns * wishes.slowness <= (wishes.max_latency_ns or np.inf)]
@@ -40,14 +57,13 @@ def train_on(data: Dataset, wishes: Wishes, seed: int) -> tuple[list[Point], lis
     )
 
 
-@contextmanager
-def _repeatable(seed: int) -> Iterator[None]:
-    """Seed torch, and use one thread in each library, so that the number of cores cannot change a result."""
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng(devices=[]), torch.enable_grad(), threadpool_limits(1):
-        torch.manual_seed(seed)
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
+def _with_rules(point: Point, data: Dataset, wishes: Wishes, finish: Callable[[Design], Design]) -> Point:
+    design, checks = finish(point.design), data.validation
+    point = replace(point, design=design, module=RuledNetwork(point.module, len(data.features), finish).eval())
+    if not design.unruled:
+        return point
+    point = replace(point, luts=point.luts + estimate(design).luts - estimate(design.model()).luts)
+    if not data.target.labels:
+        return point
+    answers = design.predict(checks.x)[:, 0].astype(int)
+    return replace(point, errors=row_errors(wishes.metric, answers, checks.y, len(data.target.labels)))

@@ -1,6 +1,7 @@
 """A classifier as rules, in the user's own column names and units."""
 
 from sheffer.cells import Design, kinds
+from sheffer.reporting.ballots import terms_of
 
 
 def rules_of(design: Design) -> list[str]:
@@ -11,19 +12,31 @@ def rules_of(design: Design) -> list[str]:
         return [f"always {labels[int(winner.value)]}"]
     lines = []
     for label, place in zip(labels, winner.sources, strict=True):
-        score = cells[place]
-        if isinstance(score, kinds.Const):
-            bias, votes = score.value, []
-        elif isinstance(score, kinds.Sum):
-            bias, votes = score.bias, list(zip(score.sources, score.weights, strict=True))
-        else:
-            bias, votes = 0, [(place, 1)]
+        bias, votes = terms_of(design.real, place)
         lines.append(f"{label}: start at {bias}")
         lines += [
             f"  {vote:+} if {_truth(design, source, False, '')}"
             for source, vote in sorted(votes, key=lambda v: -abs(v[1]))
         ]
     return lines
+
+
+def is_readable(design: Design) -> bool:
+    """Whether it is thresholds, gates and votes, each of which names its twin in the real graph."""
+    cells, plain = design.real.cells, ("input", "const", "sum", "compare", "gate", "table", "argmax")
+    tested = [cells[cell.sources[0]] for cell in cells if isinstance(cell, kinds.Compare | kinds.Table)]
+    simple = all(len(own.sources) in (0, 2) and all(cells[s].kind == "input" for s in own.sources) for own in tested)
+    return simple and bool(tested and design.integer.origins) and all(cell.kind in plain for cell in cells)
+
+
+def truth_text(design: Design, place: int) -> str:
+    """Of a truth in the integer graph."""
+    cell, origin = design.integer.cells[place], design.integer.origin(place)
+    if isinstance(cell, kinds.Input):  # A port of one bit is its own predicate.
+        port = design.inputs[cell.port]
+        return f"{port.name} is present" if port.missing_code == 0 else f"{port.name} >= {port.edge(1):.15g}"
+    assert origin is not None
+    return _truth(design, origin, False, "")
 
 
 def _truth(design: Design, place: int, negated: bool, within: str) -> str:

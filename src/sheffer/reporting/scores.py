@@ -6,7 +6,7 @@ import numpy as np
 
 from sheffer.cells import Design
 from sheffer.cells.kinds import Array
-from sheffer.metrics import row_errors
+from sheffer.metrics import class_scores
 
 
 def _finite(number: float) -> float | None:
@@ -18,13 +18,11 @@ def score(design: Design, rows: Array, truth: Array) -> dict[str, Any]:
     answers, truth = {"float": design.real.evaluate(rows), "fixed": design.predict(rows)}, truth.reshape(len(rows), -1)
     if design.outputs[0].labels:
         classes, y = len(design.outputs[0].labels), truth[:, 0].astype(int)
+        others = class_scores(answers["fixed"][:, 0].astype(int), y, classes)
         return {
             "metric": "accuracy",
             **{engine: float(np.mean(found[:, 0] == y)) for engine, found in answers.items()},
-            **{
-                metric: 1 - float(row_errors(metric, answers["fixed"][:, 0].astype(int), y, classes).mean())
-                for metric in ("balanced_accuracy", "f1")
-            },
+            **{metric: others[metric] for metric in ("balanced_accuracy", "f1")},
             "rows": len(rows),
         }
     with np.errstate(all="ignore"):

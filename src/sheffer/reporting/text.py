@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader
 
 from sheffer.cells import Design
 from sheffer.cells.names import wire_names
+from sheffer.cells.ports import in_words
 
 Report = Mapping[str, Any]
 _LONGEST_LAW = 300
@@ -46,6 +47,23 @@ def verdict(law: Mapping[str, Any]) -> str:
     return f"{words[law['fit']]}; NRMSE {law['validation']:.2g} on the validation rows"
 
 
+def proof_line(proof: Mapping[str, Any]) -> str:
+    rows = [
+        f"{in_words(row['inputs']) or 'any row'} gives {in_words(row['outputs'])}"
+        for row in proof.get("counterexample", ())
+    ]
+    detail = "; ".join(rows) or proof.get("reason") or "on the design as a pipeline" * (proof["on"] == "design")
+    return f"{proof['verdict']}: {proof['property']}" + f" ({detail})" * bool(detail)
+
+
+def _spread(scores: Mapping[str, Any]) -> str:
+    names = {"auc": "AUC", "f1": "F1", "nrmse": "NRMSE", "r2": "R²"}
+    return ", ".join(
+        f"{names.get(name, name.replace('_', ' '))} {own['mean']:.3f} ± {own['std']:.3f}"
+        for name, own in scores.items()
+    )
+
+
 def summary(report: Report) -> dict[str, str]:
     """One line for each step that has run."""
     lines = {}
@@ -60,6 +78,19 @@ def summary(report: Report) -> dict[str, str]:
                 f"R² {_figure(score['r2'], '.6g')}"
             )
         lines["Score"] += f" on {score['rows']:,} test rows"
+    if folds := report.get("folds"):
+        lines[f"{folds['count']} folds"] = _spread(folds["circuit"])
+        lines |= {"Its guide": _spread(folds["guide"])} if "guide" in folds else {}
+    if relations := report.get("relations"):
+        counts = [f"{name}: {own['stated']:,} stated, {own['inferred']:,} inferred" for name, own in relations.items()]
+        lines["Relations"] = "; ".join(counts)
+    if rules := report.get("logic", {}).get("rules"):
+        least = min(rules, key=lambda rule: rule["after"])
+        lines["Rules"] = f"{len(rules)}; the least satisfied, at {least['after']:.3f}, is {least['rule']}"
+        if (musts := sum(rule.get("must", 0) for rule in rules)) and "proofs" not in report:
+            lines["Must-rules"] = f"{musts} built in, and not yet proved: run `sheffer prove`"
+    for number, proof in enumerate(report.get("proofs", []), 1):
+        lines[f"Proof {number}"] = proof_line(proof)
     for law in report.get("laws", []):
         title = f" of {printable(law['name'])}" * (len(report["laws"]) > 1)
         text = printable(law["formula"]) if len(law["formula"]) <= _LONGEST_LAW else "see report.md"

@@ -1,7 +1,16 @@
-"""Simulation in Verilator: the cocotb testbench, its vectors, the fast engine, and a board's shell."""
+"""Simulation in Verilator: the cocotb testbench, its vectors, the fast engine, and a board's shell. And proofs."""
 
 from sheffer.sim.bench import run_testbench, testbench_source
 from sheffer.sim.engine import rtl_engine
+from sheffer.sim.proof import rejected_row
 from sheffer.sim.vectors import checked_vectors, input_vectors, vectors_text
 
-__all__ = ["checked_vectors", "input_vectors", "rtl_engine", "run_testbench", "testbench_source", "vectors_text"]
+__all__ = [
+    "checked_vectors",
+    "input_vectors",
+    "rejected_row",
+    "rtl_engine",
+    "run_testbench",
+    "testbench_source",
+    "vectors_text",
+]

@@ -9,13 +9,11 @@ from torch import Tensor, nn
 
 from sheffer.cells import Builder, Design, IntegerBuilder, Port
 from sheffer.cells.intervals import width
-from sheffer.cells.kinds import Argmax, Gate
+from sheffer.cells.kinds import PRESENT, Argmax, Gate
 from sheffer.cells.rewrites import narrow_inputs
 from sheffer.model.classifier.forest import VOTES
 from sheffer.model.classifier.thresholds import Feature, Thresholds
 from sheffer.model.predicates import OPS, PredicateNeuron, straight_through
-
-_PRESENT = -1e308  # every value passes this threshold, and a missing one does not
 
 
 @dataclass(frozen=True)
@@ -163,7 +161,7 @@ def _real_predicate(builder: Builder, feature: Feature, threshold: int, ports: S
         return builder.table(values[0], (int(code == feature.label) for code in range(len(port.labels or ()) + 1)))
     if len(values) == 1:
         tests_presence = port.missing_code is not None and threshold == port.missing_code + 1
-        return builder.compare(values[0], _PRESENT if tests_presence else port.edge(threshold))
+        return builder.compare(values[0], PRESENT if tests_presence else port.edge(threshold))
     first, second = (ports[number].narrowed(drop) for number, drop in zip(feature.ports, feature.drops, strict=True))
     assert first.step and second.step and first.offset is not None and second.offset is not None
     ratio = feature.signs[1] * first.step / second.step

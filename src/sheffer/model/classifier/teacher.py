@@ -1,6 +1,5 @@
 """The teacher: a blend of large models, which gives the probability of each class for any row."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from threading import Event
@@ -8,15 +7,14 @@ from threading import Event
 import numpy as np
 import torch
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
-from sklearn.preprocessing import QuantileTransformer
 from torch import nn
 
 from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Dataset
 from sheffer.model.classifier.pictures import Picture, picture_in
+from sheffer.model.preparation import Model, preparation
 from sheffer.threads import side_by_side
 
-Model = Callable[[Array], Array]
 _BATCH = 256
 _BLUR = 0.15  # noise on a network's inputs, in standard deviations
 _MOST_FOREST_ROWS, _MOST_FOREST_CELLS = 40_000, 2_000_000
@@ -38,7 +36,7 @@ class Teacher:
 def fit_teacher(data: Dataset, class_weights: Array, random: np.random.Generator) -> Teacher:
     """The blend is chosen on the validation rows, weighted by class."""
     classes, picture, y = len(class_weights), picture_in(data), data.train.y
-    prepare = _scaling(data.train.x) if picture else _preparation(data)
+    prepare = _scaling(data.train.x) if picture else preparation(data)
     x, checks, truth = prepare(data.train.x), prepare(data.validation.x), data.validation.y
     first, second = random.spawn(2)
     steps = int(np.clip(len(x) / 4, 150, 6000))
@@ -73,30 +71,6 @@ def _scaling(seen: Array) -> Model:
     """One scale for all pixels, so that a rare one is not magnified."""
     mean, deviation = seen.mean(axis=0), np.sqrt(seen[:5000].var(axis=0).mean())
     return lambda rows: ((rows - mean) / (2 * deviation)).astype(np.float32)
-
-
-def _preparation(data: Dataset) -> Model:
-    """Numbers as standard scores and as ranks, with flags for gaps and for labels."""
-    numbers = [place for place, column in enumerate(data.features) if column.labels is None]
-    seen = data.train.x[:, numbers]
-    mean, deviation = np.nanmean(seen, axis=0), np.nanstd(seen, axis=0)
-
-    def standard(rows: Array) -> Array:
-        # Single precision hides the last-digit differences between one table in two units.
-        return ((rows[:, numbers] - mean) / deviation).astype(np.float32)
-
-    ranks = QuantileTransformer(n_quantiles=min(200, len(seen)), output_distribution="normal", random_state=0)
-    if numbers:
-        ranks.fit(standard(data.train.x))
-
-    def prepare(rows: Array) -> Array:
-        parts = [standard(rows).clip(-20, 20), ranks.transform(standard(rows)).clip(-3, 3)] if numbers else []
-        for place, column in enumerate(data.features):
-            parts += [np.isnan(rows[:, [place]])] * column.gaps
-            parts += [rows[:, [place]] == np.arange(len(column.labels))] if column.labels else []
-        return np.nan_to_num(np.hstack(parts, dtype=np.float32), copy=False)
-
-    return prepare
 
 
 def _network(inputs: int, width: int, classes: int) -> nn.Module:

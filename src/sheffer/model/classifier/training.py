@@ -26,6 +26,7 @@ from sheffer.model.classifier.network import Calibration
 from sheffer.model.classifier.teacher import fit_teacher
 from sheffer.model.classifier.wiring import network_of
 from sheffer.model.front import Point, worth_keeping
+from sheffer.model.logic.guide import Guide
 from sheffer.progress import working
 from sheffer.threads import side_by_side
 
@@ -51,6 +52,7 @@ def train_classifier(
     word: Word | None,
     metric: Metric,
     scores: bool,
+    guide: Guide | None = None,
 ) -> list[Point]:
     """Classifiers of many sizes. ``fixed`` holds the ports that the user fixed, by name."""
     labels = data.target.labels or ()
@@ -61,7 +63,7 @@ def train_classifier(
             f"{smallest} or more. Raise --max-luts."
         )
     ports = [fixed.get(c.name) or port_for(c, x, word) for c, x in zip(data.features, data.train.x.T, strict=True)]
-    ladder = _Ladder(data, ports, metric, word is None, random)
+    ladder = _Ladder(data, ports, metric, word is None, random, guide)
     rungs = ladder.climb(smallest, max_luts, random)
 
     working("train: making the circuits")
@@ -86,7 +88,13 @@ def _best_for_f1(opinions: Array, balance: Array, random: np.random.Generator) -
 
 class _Ladder:
     def __init__(
-        self, data: Dataset, ports: Sequence[Port], metric: Metric, deep: bool, random: np.random.Generator
+        self,
+        data: Dataset,
+        ports: Sequence[Port],
+        metric: Metric,
+        deep: bool,
+        random: np.random.Generator,
+        guide: Guide | None,
     ) -> None:
         self.data, self.metric, self.classes = data, metric, len(data.target.labels or ())
         counts = np.bincount(data.train.y, minlength=self.classes) + 1.0
@@ -97,7 +105,7 @@ class _Ladder:
         if metric == "f1":
             self.class_weights = _best_for_f1(teacher(data.validation.x[:2000]), balance, random)
         working("train: making rows for the circuit to learn from")
-        self.lessons = lessons_from(teacher, data, ports, self.class_weights, random)
+        self.lessons = lessons_from(teacher, data, ports, self.class_weights, random, guide)
         self.start = State(Forest.empty(self.classes), tuple(self.lessons.singles), deep=deep)
         self.checks = encoded(ports, data.validation.x)
 

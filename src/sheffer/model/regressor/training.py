@@ -13,9 +13,10 @@ from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Dataset, Rows
 from sheffer.errors import CheckError
 from sheffer.model.front import Point, Wishes, preferred
+from sheffer.model.logic.guide import Guide
 from sheffer.model.regressor.candidates import Candidate, joined, shortlist, squared_errors, under, with_blends
 from sheffer.model.regressor.hybrids import HybridRegressor, hybrids
-from sheffer.model.regressor.lawful import account
+from sheffer.model.regressor.lawful import Account, account
 from sheffer.model.regressor.leaves import plain_leaves
 from sheffer.model.regressor.network import EmlNetwork
 from sheffer.model.regressor.quantising import QUANTISING_ROWS, Quantiser, on_words, quantised, tuned
@@ -24,6 +25,7 @@ from sheffer.progress import working
 from sheffer.quantise import Variable
 
 _FEW_ROWS = 3000
+_GUIDED_SHARE = 0.5
 _MOST_REFINED_LUTS = 5000
 _FINEST_NRMSE = 1e-3  # where an exact law stops gaining bits, unless the user asks for more
 
@@ -37,11 +39,12 @@ def error_ceiling(data: Dataset, max_nrmse: float | None) -> float | None:
 
 
 def train_regressor(
-    data: Dataset, wishes: Wishes, random: np.random.Generator
+    data: Dataset, wishes: Wishes, random: np.random.Generator, guide: Guide | None = None
 ) -> tuple[list[Point], list[dict[str, Any]]]:
     """Regressors of many sizes, and an account of each target's law.
 
-    For the fabric, a point's size is that of its model as a pipeline.
+    For the fabric, a point's size is that of its model as a pipeline. Unless the laws are clear and follow the
+    rules, the rows of a ``guide`` join those that networks are fitted to, and those that choose among all models.
     """
     order = random.permutation(len(data.train))
     train = Rows(data.train.x[order], data.train.y[order].reshape(len(order), -1))
@@ -56,6 +59,9 @@ def train_regressor(
         Rows(rows.x[~odd], rows.y[~odd]) if (~odd).sum() > 1 else rows
         for rows, odd in zip((train, checks), wild, strict=True)
     )
+    trusted = not guide or _follow_rules(accounts, guide, random)
+    if guide and not trusted:
+        train, checks = (guide.extended(rows, _GUIDED_SHARE, random) for rows in (train, checks))
     variables = [
         _variable(c.name, c.labels, c.gaps, x, wishes.ports) for c, x in zip(data.features, train.x.T, strict=True)
     ]
@@ -92,11 +98,18 @@ def train_regressor(
             ]
         return found
 
-    if not (found := points(True) or points(False)):
+    if not (found := points(trusted) or points(False)):
         remedy = " Raise --word-bits." * bool(wishes.word)
         raise CheckError(f"No model that fits the table could be quantised: its wires grow too wide.{remedy}")
     found += trainer.improved((preferred(found, wishes, trainer.ceiling) or found)[0])
     return found, [own.facts for own in accounts]
+
+
+def _follow_rules(accounts: Sequence[Account], guide: Guide, random: np.random.Generator) -> bool:
+    def laws(rows: Array) -> Array:
+        return np.hstack([own.candidates[0].graphs[0].evaluate(rows) for own in accounts])
+
+    return all(own.is_clear for own in accounts) and guide.shortfall(laws, guide.made_up(2000, random)) < 0.03
 
 
 class _Circuits:

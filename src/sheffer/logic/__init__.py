@@ -1,0 +1,1 @@
+"""First-order rules: their syntax, their fuzzy and exact meanings, and their circuits. It needs no torch."""
