@@ -94,9 +94,9 @@ def _job(
         list[str] | None, Option(help="A rule that guides training, such as 'bmi >= 30 -> outcome'. May be repeated.")
     ] = None,
     must: Annotated[list[str] | None, Option(help="A rule that holds on every input, and is proved.")] = None,
-    alpha: Annotated[float | None, Option(help="With rules, the share of the plain loss. By default: 0.5.")] = None,
+    alpha: Annotated[float | None, Option(help="With rules, the share of the plain loss. By default: 0.2.")] = None,
     lambda_: Annotated[
-        float | None, Option("--lambda", help="The weight of the rules against the labels. By default: 0.4.")
+        float | None, Option("--lambda", help="The weight of the rules against the labels. By default: 3.")
     ] = None,
     tnorm: Annotated[str | None, Option(metavar="product|godel|lukasiewicz", help="The rules' logic.")] = None,
     folds: Annotated[int | None, Option(metavar="K", help="Also cross-validate, which trains K more times.")] = None,

@@ -96,8 +96,8 @@ class RuleOptions(Logic):
     predicates: dict[str, Predicate] = Field(default_factory=dict)
     functions: dict[str, Symbol] = Field(default_factory=dict)
     rules: tuple[Rule, ...] = Field(default=(), max_length=MOST_RULES)
-    alpha: float = Field(default=0.5, ge=0, le=1)
-    lambda_: float = Field(default=0.4, ge=0, le=1e6)
+    alpha: float = Field(default=0.2, ge=0, le=1)
+    lambda_: float = Field(default=3.0, ge=0, le=1e6)
 
     @model_validator(mode="before")
     @classmethod

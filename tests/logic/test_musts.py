@@ -65,7 +65,7 @@ def hard_rows():
         ("site not in (north, east)", lambda a, b, site: site == "south"),
     ],
 )
-def test_a_must_rule_fires_on_every_value_that_meets_it(condition, holds):
+def test_a_must_rule_fires_on_every_value_that_meets_it(condition, holds, tmp_path):
     design, rows = ruled((5, 3, 1), must=f"{condition} -> top"), hard_rows()
     sites = np.array([*(design.inputs[2].labels or "abc"), ""])[np.nan_to_num(rows[:, 2], nan=3).astype(int)]
     rows[:, 2] = rows[:, 2] if design.inputs[2].labels else 0
@@ -75,7 +75,8 @@ def test_a_must_rule_fires_on_every_value_that_meets_it(condition, holds):
     assert ((design.real.evaluate(rows)[:, 0] == 2) == wanted).all()
     usual = np.isin(rows[:, :2], [-1e9, 1e9, *(math.nextafter(v, v + s) for v in LEVELS for s in (-1, 0, 1))]).any(1)
     assert np.mean(fired[~wanted & ~usual]) < 0.05
-    assert Design.from_json(design.to_json()) == design
+    (tmp_path / "design.json").write_text(design.to_json())
+    assert Design.load(tmp_path / "design.json") == design
 
 
 def test_a_forbidden_class_gives_way_to_the_next_best():
@@ -113,7 +114,7 @@ def test_a_quantity_moves_to_the_nearest_value_that_is_allowed():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rule": "sizr > 3 -> top"}, r"Did you mean size\?\n  sizr > 3 -> top\n  \^\^\^\^$"),
+        ({"rule": "sute > 3 -> top"}, r"Did you mean site\?\n  sute > 3 -> top\n  \^\^\^\^$"),
         ({"rule": "a > 3 -> -> top"}, r"not expected here.\n  a > 3 -> -> top\n {11}\^\^$"),
         ({"rule": "a > 3 and"}, "ends too soon"),
         ({"rule": "a > 3,5 -> top"}, "Decimals take a point"),

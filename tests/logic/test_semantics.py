@@ -58,7 +58,10 @@ def test_truths_and_gradients_are_those_of_ltntorch(tnorm, means):
     for text, theirs in expected.items():
         ours = theory(text, x=xs, y=ys)
         assert ours.detach().numpy() == pytest.approx(theirs.value.detach().numpy(), abs=1e-5), text
-        slopes = [torch.autograd.grad(own.sum(), r.layer.weight, retain_graph=True)[0] for own in (ours, theirs.value)]
+        slopes = [
+            torch.autograd.grad(own.sum(), r.layer.weight, None, True, materialize_grads=True)[0]
+            for own in (ours, theirs.value)
+        ]
         assert torch.allclose(*slopes, atol=1e-4), text
     together = ops.SatAgg(ops.AggregPMeanError(3, stable=False))(*list(expected.values())[:3])
     assert theory.satisfaction(*list(expected)[:3], x=xs, y=ys).item() == pytest.approx(together.item(), abs=1e-5)

@@ -65,7 +65,7 @@ def _means(name: str, p: float) -> Sequence[Callable[[Any], Any]]:
     if name == "hmean":
         return (lambda t: 1 / (t + _LEAST_TRUTH)), (lambda mean: 1 / mean - _LEAST_TRUTH)
     if name == "pmean":
-        return (lambda t: abs(1 - t) ** p), (lambda mean: 1 - (mean + 1e-30 * (mean == 0)) ** (1 / p))
+        return (lambda t: abs(1 - t) ** p), (lambda mean: 1 - (mean != 0) * (mean + (mean == 0)) ** (1 / p))
     return (lambda t: t), (lambda t: t)
 
 

@@ -71,10 +71,14 @@ class TensorWorld:
         return sure(self._squash(self.logits_of(atom, at)))
 
     def logits_of(self, atom: Call, at: Places) -> Any:
-        ids = [self._ids(term, at) for term in atom.terms if not isinstance(term, Call)]
-        if len(ids) < len(atom.terms):
-            return self._logit(atom.name, [self._vector(term, at) for term in atom.terms])
-        return self.logits[atom.name][tuple(ids)]
+        if ids := self.ids_of(atom, at):
+            return self.logits[atom.name][ids]
+        return self._logit(atom.name, [self._vector(term, at) for term in atom.terms])
+
+    def ids_of(self, atom: Call, at: Places) -> tuple[Any, ...]:
+        """Its places in its predicate's table. An atom with a function in it has none."""
+        ids = tuple(self._ids(term, at) for term in atom.terms if not isinstance(term, Call))
+        return ids if len(ids) == len(atom.terms) else ()
 
     def _ids(self, term: str | Constant, at: Places) -> Any:
         return self.relations.constants.index(term.name) if isinstance(term, Constant) else at[term]

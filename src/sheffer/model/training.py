@@ -66,4 +66,5 @@ def _with_rules(point: Point, data: Dataset, wishes: Wishes, finish: Callable[[D
     if not data.target.labels:
         return point
     answers = design.predict(checks.x)[:, 0].astype(int)
-    return replace(point, errors=row_errors(wishes.metric, answers, checks.y, len(data.target.labels)))
+    errors = row_errors(wishes.metric, answers, checks.y, len(data.target.labels))
+    return replace(point, errors=np.concatenate([errors, point.errors[len(errors) :]]))

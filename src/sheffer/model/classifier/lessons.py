@@ -18,7 +18,7 @@ from sheffer.data.dataset import Dataset
 from sheffer.model.classifier.bits import WORD
 from sheffer.model.classifier.features import Candidate, Pairs, single_candidates
 from sheffer.model.classifier.teacher import Teacher
-from sheffer.model.logic.guide import Guide
+from sheffer.model.logic.advice import Advice
 from sheffer.threads import side_by_side
 
 _FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_ROW = 4096, 400_000, 24
@@ -28,8 +28,6 @@ _CELLS_AT_ONCE = 1 << 20
 _NEIGHBOURS, _MOST_NEIGHBOUR_CELLS = 11, 600_000
 _SHARPNESS = 2  # a power on the probabilities, so that the circuit spends its LUTs on the boundary
 _SPREAD = 0.6
-_RULE_ROWS = 0.2
-_FEW_LABELS = 1000
 
 
 @dataclass(frozen=True)
@@ -53,12 +51,9 @@ def lessons_from(
     ports: Sequence[Port],
     class_weights: Array,
     random: np.random.Generator,
-    guide: Guide | None = None,
+    advice: Advice | None = None,
 ) -> Lessons:
-    """Training rows are drawn by their class's weight. One that is drawn again is moved.
-
-    A ``guide`` has at least half of the say, and all of it on rows of its own, which have no label or are made up.
-    """
+    """Training rows are drawn by their class's weight. One that is drawn again is moved."""
     x, classes = data.train.x, len(class_weights)
     count = min(max(_ROWS_PER_ROW * len(x), _FEWEST_ROWS), _MOST_ROWS if teacher.picture else _USUAL_ROWS)
     count = min(count, _MOST_CELLS // x.shape[1], _MOST_TARGETS // classes) // WORD * WORD
@@ -82,13 +77,7 @@ def lessons_from(
             rows = x[starts[part]]
             if again[part].any():
                 rows[again[part]] = moved(starts[part][again[part]], random)
-            opinions = teacher(rows)
-            if guide:
-                unlabelled = len(guide.data.unlabelled) / (len(guide.data.unlabelled) + len(x))
-                own = random.random(len(rows)) < _RULE_ROWS + (1 - 2 * _RULE_ROWS) * unlabelled
-                rows[own] = guide.made_up(int(own.sum()), random)[:, : x.shape[1]]
-                say = np.where(own, 1, max(_FEW_LABELS / (_FEW_LABELS + len(x)), 0.5))[:, None]
-                opinions = say * guide(rows) + (1 - say) * opinions
+            rows, opinions = advice.lessons(rows, random) if advice else (rows, teacher(rows))
             sharpened = (opinions * class_weights + 1e-9) ** _SHARPNESS
             targets[:, part] = (sharpened / sharpened.sum(axis=1, keepdims=True)).T
             codes = encoded(ports, rows)

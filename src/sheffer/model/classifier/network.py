@@ -44,6 +44,7 @@ class PredicateNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.inputs, self.output, self.thresholds = tuple(inputs), output, thresholds
+        self.fixed: Collection[int] = ()
         depths, levels = [0] * len(thresholds.features), defaultdict[int, list[int]](list)
         for number, gate in enumerate(gates):
             depths.append(1 + max(depths[source] for source in gate.sources))
@@ -74,8 +75,8 @@ class PredicateNetwork(nn.Module):
         totals = truths.new_zeros((*truths.shape[:-1], len(self.bias)))
         return totals.index_add(-1, self.owner, truths[..., self.voters] * self.votes()) + self.biases()
 
-    def design(self, fixed: Collection[int] = (), calibration: Calibration | None = None) -> Design:
-        """The circuit. Ports lose the low bits that no predicate reads, unless their numbers are in ``fixed``.
+    def design(self, calibration: Calibration | None = None) -> Design:
+        """The circuit. Ports lose the low bits that no predicate reads, unless their numbers are in ``self.fixed``.
 
         With a calibration, each class's score is an output too, whose port decodes to its logit.
         """
@@ -127,7 +128,7 @@ class PredicateNetwork(nn.Module):
         values, codes = zip(*results, strict=True)
         places = real.final_places(values)
         integer.attribute({cell: places[twin] for cell, twin in twins.items() if twin in places})
-        graph, inputs = narrow_inputs(integer.graph(codes), self.inputs, fixed)
+        graph, inputs = narrow_inputs(integer.graph(codes), self.inputs, self.fixed)
         return Design(inputs=tuple(inputs), outputs=tuple(outputs), real=real.graph(values), integer=graph)
 
 

@@ -26,6 +26,7 @@ from sheffer.model.classifier.network import Calibration
 from sheffer.model.classifier.teacher import fit_teacher
 from sheffer.model.classifier.wiring import network_of
 from sheffer.model.front import Point, worth_keeping
+from sheffer.model.logic.advice import Advice
 from sheffer.model.logic.guide import Guide
 from sheffer.progress import working
 from sheffer.threads import side_by_side
@@ -71,7 +72,8 @@ def train_classifier(
     unchanged = {number for number, port in enumerate(ports) if port.name in fixed}
     for rung in worth_keeping(rungs):
         network = network_of(rung.state, ports, output)
-        design = network.design(unchanged, rung.calibration if scores else None)
+        network.fixed = unchanged
+        design = network.design(rung.calibration if scores else None)
         points.append(Point(design, network, estimate(design).luts, rung.errors, rung.loss))
     return points
 
@@ -105,9 +107,12 @@ class _Ladder:
         if metric == "f1":
             self.class_weights = _best_for_f1(teacher(data.validation.x[:2000]), balance, random)
         working("train: making rows for the circuit to learn from")
-        self.lessons = lessons_from(teacher, data, ports, self.class_weights, random, guide)
+        advice = Advice(guide, teacher) if guide else None
+        self.lessons = lessons_from(teacher, data, ports, self.class_weights, random, advice)
         self.start = State(Forest.empty(self.classes), tuple(self.lessons.singles), deep=deep)
-        self.checks = encoded(ports, data.validation.x)
+        checks = [data.validation, advice.checks(random)] if advice else [data.validation]
+        self.checks = encoded(ports, np.vstack([rows.x for rows in checks]))
+        self.truth = np.concatenate([rows.y for rows in checks])
 
     def climb(self, smallest: int, max_luts: int | None, random: np.random.Generator) -> list[_Rung]:
         """Two chains take alternate rungs, each from its last forest. They never meet, so a seed fixes the result."""
@@ -157,11 +162,11 @@ class _Ladder:
         return rungs
 
     def _errors(self, scores: Array) -> Array:
-        return row_errors(self.metric, scores.argmax(axis=1), self.data.validation.y, self.classes)
+        return row_errors(self.metric, scores.argmax(axis=1), self.truth, self.classes)
 
     def _rung(self, state: State) -> _Rung:
-        values, truth = np.array([c.values(self.checks) for c in state.candidates], np.uint8), self.data.validation.y
+        values, truth = np.array([c.values(self.checks) for c in state.candidates], np.uint8), self.truth
         scores = scores_of(padded(values), state.forest).T[: len(truth)]
-        calibration = calibrated(scores, truth, self.class_weights)
+        calibration = calibrated(scores[: len(self.data.validation)], self.data.validation.y, self.class_weights)
         loss = brier(scores, calibration, truth, self.class_weights)
         return _Rung(state, calibration, state.luts, self._errors(scores), loss)

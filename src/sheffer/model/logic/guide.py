@@ -79,29 +79,28 @@ class Guide:
         rules = random.integers(2 * len(self._spans), size=count)
         for number, spans in enumerate(self._spans):
             chosen = np.flatnonzero(rules == number)
-            for place, (low, high, whole) in spans.items():
-                drawn = random.uniform(low, high + whole, len(chosen))
+            for place, (edges, whole) in spans.items():
+                drawn = np.interp(random.random(len(chosen)), np.linspace(0, 1, len(edges)), edges)
                 rows[chosen, place] = np.floor(drawn) if whole else drawn
         return rows
 
     @cached_property
-    def _spans(self) -> list[dict[int, tuple[float, float, bool]]]:
-        """For each rule and each of its columns: where it is drawn, and whether it is whole."""
+    def _spans(self) -> list[dict[int, tuple[list[float], bool]]]:
+        """For each rule and each of its columns: the edges of stretches that are drawn equally often; and if whole."""
         places, spans = {column.name: k for k, column in enumerate(self.data.inputs)}, []
         for formula in self.book.formulas:
             atoms = [own for own in pieces(formula) if isinstance(own, AtLeast) and len(own.terms) == 1]
             own = {}
             for name in dict.fromkeys(call.name for call in calls_in(formula) if call.name in places):
                 column, values = self.book.columns[name], self.data.train.x[:20_000, places[name]]
-                ends = [atom.threshold for atom in atoms if atom.terms[0][0].name == name]
-                ends = [end + side * _BEYOND * column.deviation for end in ends for side in (-1, 1)]
-                ends += (
-                    np.quantile(values[~np.isnan(values)], [0.01, 0.99]).tolist() if np.isfinite(values).any() else []
-                )
+                levels = [atom.threshold for atom in atoms if atom.terms[0][0].name == name]
+                ends = [level + side * _BEYOND * column.deviation for level in levels for side in (-1, 1)]
+                if np.isfinite(values).any():
+                    ends += np.nanquantile(values, [0.01, 0.99]).tolist()
                 if column.labels or column.is_flag:
-                    own[places[name]] = 0.0, len(column.labels or "01") - 1.0, True
+                    own[places[name]] = [0.0, float(len(column.labels or "01"))], True
                 elif ends:
-                    own[places[name]] = min(ends), max(ends), False
+                    own[places[name]] = sorted({min(ends), *levels, max(ends)}), False
             spans.append(own)
         return spans or [{}]
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from sheffer.cells.kinds import Array
 from sheffer.logic.formulas import Atom, Call, Formula, Joined, Quantified
 from sheffer.logic.fuzzy import GROUNDINGS_AT_ONCE, Places, Semantics, Truth, groundings, sure
 from sheffer.logic.knowledge import Relations
@@ -30,20 +31,27 @@ class _Deducing(TensorWorld):
 
     Plain ones do not: it is cheaper to doubt one premise than to raise its many conclusions, and a conclusion that
     is near 0 has no slope. Here an atom counts only once it is believed, and each pull on it is capped.
+
+    With ``asked``, it must also have been stated or lifted by an axiom, or false beliefs would hold each other up.
     """
 
     lifting = lowering = 1.0
+    asked: Mapping[str, Array] | None = None
 
     def truth(self, atom: Atom, at: Places) -> Truth:
         if not isinstance(atom, Call):
             return super().truth(atom, at)
-        logits, lifting, lowering = self.logits_of(atom, at), self.lifting, self.lowering
-        still = logits.detach()
-        soft, moved = still.sigmoid(), logits - still
-        moved.register_hook(
-            lambda slope: slope.clamp(-1, 1) * torch.where(slope < 0, lifting * (1 - soft), lowering * soft)
-        )
-        return sure((still / _SURE_LOGIT).clamp(0, 1) + moved)
+        logits, lifting, lowering, ids = self.logits_of(atom, at), self.lifting, self.lowering, self.ids_of(atom, at)
+        still, asked = logits.detach(), self.asked[atom.name] if self.asked and ids else None
+        soft, moved, believed = still.sigmoid(), logits - still, (still / _SURE_LOGIT).clamp(0, 1)
+
+        def pull(slope: Tensor) -> Tensor:
+            if asked is not None:
+                asked[tuple(np.broadcast_to(own, slope.shape)[slope.numpy() < 0] for own in ids)] = True
+            return slope.clamp(-1, 1) * torch.where(slope < 0, lifting * (1 - soft), lowering * soft)
+
+        moved.register_hook(pull)
+        return sure((believed if asked is None else believed * _array(asked[ids])) + moved)
 
 
 def optimiser_for(weights: Mapping[str, Tensor]) -> torch.optim.Optimizer:
@@ -67,7 +75,7 @@ def train_relations(base: KnowledgeBase, closed_world: bool, effort: float, seed
     denied = {name: _array(_FACT * (t < 0) + _PRIOR * closed_world * (t == 0)) for name, t in base.facts.items()}
     counts = [groundings(axiom, lambda _: len(relations.constants)) for axiom in base.axioms]
     at_once = max(GROUNDINGS_AT_ONCE // max(sum(count > 1 << 16 for count in counts), 1), 1 << 16)
-    steps = steps_for(relations, effort)
+    steps, asked = steps_for(relations, effort), {name: table > 0 for name, table in base.facts.items()}
     # An axiom that is only sampled pulls the harder, on the steps where it pulls.
     pulls = [rule.weight * max(1.5 * count / at_once, 1) for rule, count in zip(relations.rules, counts, strict=True)]
     axioms = list(zip(base.axioms, counts, pulls, map(_concludes, base.axioms), strict=True))
@@ -78,6 +86,7 @@ def train_relations(base: KnowledgeBase, closed_world: bool, effort: float, seed
         rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 10, 1, 3 - 3 * step / steps))
         for step in range(steps):
             world = _Deducing(relations, weights, torch, _array)
+            world.asked = asked if closed_world else None
             semantics = Semantics(world, relations, random, at_once)
             losses = [
                 (stated[name] * softplus(-logits) + denied[name] * softplus(logits)).sum()
