@@ -23,7 +23,6 @@ from torch import nn
 import sheffer
 
 SEEDS = range(100, 110)
-PEER_STEPS = 1000
 TAXONOMY_AXIOMS = ("sub(a, b) and sub(b, c) -> sub(a, c)", "not sub(a, a)", "sub(a, b) -> not sub(b, a)")
 FAMILY_AXIOMS = (
     "parent(a, b) -> ancestor(a, b)",
@@ -142,8 +141,9 @@ def closure() -> Targets:
     ways: dict[str, Callable[[Task], np.ndarray]] = {
         "sheffer": ours,
         "sheffer, `--open-world`": lambda task: ours(task, False),
-        "LTNtorch": lambda task: peer(task, PEER_STEPS, 0),
-        "LTNtorch, with a prior": lambda task: peer(task, PEER_STEPS, 0.1),
+        "LTNtorch, 200 steps": lambda task: peer(task, 200, 0),
+        "LTNtorch, 1,000 steps, prior 0.03": lambda task: peer(task, 1000, 0.03),
+        "LTNtorch, 1,000 steps, prior 0.1": lambda task: peer(task, 1000, 0.1),
     }
     ours(random_taxonomy(0))  # Imports are not timed, on either side.
     print_head("Facts", "Trainer", "F1, closure", "Worst", "F1, inferred", "Worst", "Seconds")
@@ -157,7 +157,7 @@ def closure() -> Targets:
             print_row(name, way, *figures, f"{seconds[way]:.2f}")
             if train is ours:
                 yield f"{name}: F1 of 0.95 and 0.9", bool((scores >= (0.95, 0.9)).all())
-        yield f"{name}: half of LTNtorch's time", seconds["sheffer"] <= seconds["LTNtorch"] / 2
+        yield f"{name}: half of LTNtorch's time", seconds["sheffer"] <= seconds["LTNtorch, 200 steps"] / 2
 
 
 def growth() -> Targets:

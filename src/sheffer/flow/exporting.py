@@ -80,7 +80,7 @@ def export(space: Workspace, options: Hardware, squeeze: float | None = None) ->
     space.report.pop("fabric", None)
     design = space.design
     if options.grid:
-        core, ports = Fabric(options.grid), _compile(space, options.grid, options)
+        ports, core = _compile(space, options.grid, options), Fabric(options.grid)
     else:
         core = pipeline_for(design, options, squeeze)
         ports = describe_ports(core)

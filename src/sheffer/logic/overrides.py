@@ -25,7 +25,7 @@ from sheffer.logic.rows import is_broken
 from sheffer.logic.rulebook import Rulebook
 from sheffer.logic.solving import raising_codes, witness
 
-_FINER_BITS = 4  # of an output that is moved so that a code meets a threshold
+_FINE_BITS = 12  # an output of fewer gains some before it is moved so that a code meets a threshold
 
 GatesFor = Callable[[Mapping[str, float]], RealGates]
 
@@ -224,8 +224,9 @@ def _reaching(builder: IntegerBuilder, port: Port, code: int, cuts: Sequence[flo
         return port, code
     assert port.step and port.offset is not None
     anchor = min(pairwise([*cuts, math.inf]), key=lambda ends: ends[1] - ends[0])[0]
-    step = port.step / 2**_FINER_BITS
-    moved = builder.sum([(code, 2**_FINER_BITS)], round((port.offset - anchor) / step))
+    finer = 2 ** min(max(_FINE_BITS - port.bits, 0), 4)
+    step = port.step / finer
+    moved = builder.sum([(code, finer)], round((port.offset - anchor) / step))
     low, high = builder.ranges[moved]
     low, high = (
         min(low, math.floor((cuts[0] - anchor) / step) - 1),

@@ -14,6 +14,7 @@ from sheffer.logic.fuzzy import Places, Truth, sigmoid, spread, sure
 from sheffer.logic.knowledge import Relations
 
 _SLICES = 8
+_TABLE_BITS = 6
 _ARGUMENTS = ("first", "second", "third")
 
 
@@ -101,6 +102,19 @@ class TensorWorld:
         return self.xp.tanh(total) @ last + offset
 
 
+def _looked_up(builder: Builder, address: int, truths: Array) -> int:
+    """In hardware, a choice among small tables, of which a sparse relation has few. One large table exports slowly."""
+    if not isinstance(builder, IntegerBuilder):
+        return builder.table(address, truths.astype(int).tolist())
+    bits = len(truths).bit_length() - 1
+    if truths.all() or not truths.any():
+        return builder.const(int(truths[0]))
+    if bits <= _TABLE_BITS:
+        return builder.table(builder.slice(address, 0, bits), truths.astype(int).tolist())
+    low, high = (_looked_up(builder, address, half) for half in np.split(truths, 2))
+    return builder.select(builder.slice(address, bits - 1, 1), high, low)
+
+
 def circuit_of(relations: Relations, names: Sequence[str]) -> Design:
     """Those predicates, over the constants' ids. An id that no constant has gives false."""
     tables, arities = TensorWorld(relations).logits, [relations.predicates[name].arity for name in names]
@@ -112,7 +126,7 @@ def circuit_of(relations: Relations, names: Sequence[str]) -> Design:
         for name, arity in zip(names, arities, strict=True):
             address = builder.sum((builder.input(k), side ** (arity - 1 - k)) for k in range(arity))
             truths = np.pad(tables[name] >= 0, (0, side - len(relations.constants)))
-            outputs.append(builder.table(address, truths.astype(int).ravel().tolist()))
+            outputs.append(_looked_up(builder, address, truths.ravel()))
         return builder.graph(outputs)
 
     return Design(

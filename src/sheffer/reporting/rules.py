@@ -34,7 +34,11 @@ def truth_text(design: Design, place: int) -> str:
     cell, origin = design.integer.cells[place], design.integer.origin(place)
     if isinstance(cell, kinds.Input):  # A port of one bit is its own predicate.
         port = design.inputs[cell.port]
-        return f"{port.name} is present" if port.missing_code == 0 else f"{port.name} >= {port.edge(1):.15g}"
+        return (
+            f"{port.name} is present"
+            if port.missing_code == 0
+            else f"{port.name} >= {repr(port.edge(1)).removesuffix('.0')}"
+        )
     assert origin is not None
     return _truth(design, origin, False, "")
 

@@ -19,7 +19,7 @@ from sheffer.progress import working
 
 # The pulls on one atom's logit. An axiom that concludes it pulls with 1.
 _FACT, _PRIOR, _DOUBT, _BAN = 5.0, 0.1, 0.3, 3.0
-_SURE_LOGIT = 0.2
+_SURE_LOGIT, _SETTLED_LOGIT = 0.2, 2.0
 _RATE, _BLOCK_RATE = 0.03, 0.02
 _STEPS = 200
 
@@ -38,6 +38,11 @@ class _Deducing(TensorWorld):
     lifting = lowering = 1.0
     asked: Mapping[str, Array] | None = None
 
+    def is_settled(self) -> bool:
+        """Whether it is sure of just the atoms that were asked for."""
+        signs = {name: _array(2 * own - 1) for name, own in (self.asked or {}).items()}
+        return all((self.logits[name] * own).min() > _SETTLED_LOGIT for name, own in signs.items())
+
     def truth(self, atom: Atom, at: Places) -> Truth:
         if not isinstance(atom, Call):
             return super().truth(atom, at)
@@ -47,7 +52,7 @@ class _Deducing(TensorWorld):
 
         def pull(slope: Tensor) -> Tensor:
             if asked is not None:
-                asked[tuple(np.broadcast_to(own, slope.shape)[slope.numpy() < 0] for own in ids)] = True
+                np.logical_or.at(asked, ids, slope.numpy() < 0)
             return slope.clamp(-1, 1) * torch.where(slope < 0, lifting * (1 - soft), lowering * soft)
 
         moved.register_hook(pull)
@@ -79,6 +84,7 @@ def train_relations(base: KnowledgeBase, closed_world: bool, effort: float, seed
     # An axiom that is only sampled pulls the harder, on the steps where it pulls.
     pulls = [rule.weight * max(1.5 * count / at_once, 1) for rule, count in zip(relations.rules, counts, strict=True)]
     axioms = list(zip(base.axioms, counts, pulls, map(_concludes, base.axioms), strict=True))
+    may_stop = closed_world and max(counts, default=0) <= at_once
     with repeatable(seed):
         first = first_weights(relations, closed_world, random)
         weights = {name: _array(own).requires_grad_() for name, own in first.items()}
@@ -92,10 +98,14 @@ def train_relations(base: KnowledgeBase, closed_world: bool, effort: float, seed
                 (stated[name] * softplus(-logits) + denied[name] * softplus(logits)).sum()
                 for name, logits in world.logits.items()
             ]
+            truths = []
             for axiom, count, pull, concludes in axioms:
                 world.lifting, world.lowering = pull, pull * (_DOUBT if concludes else _BAN)
                 # So that one grounding still pulls in full, however many it is averaged with.
-                losses.append(-float(count) * (semantics(axiom) + 1e-6).log())
+                truths.append(semantics(axiom))
+                losses.append(-float(count) * (truths[-1] + 1e-6).log())
+            if may_stop and min(truths, default=1) == 1 and world.is_settled():
+                break
             optimiser.zero_grad()
             torch.stack(losses).sum().backward()
             optimiser.step()
