@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +58,17 @@ def test_the_law_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(example("laws.md", "python"), {})
     assert r"\pi" in capsys.readouterr().out
+
+
+def test_the_rule_examples_run(tmp_path):
+    subprocess.run([sys.executable, DOCS.parent / "examples/cancer_table.py", tmp_path / "cancer.csv"], check=True)
+    (tmp_path / "project.yaml").write_text(example("rules.md", "yaml"))
+    report = sheffer.train(tmp_path / "project.yaml", out=tmp_path / "out").report
+    assert report["score"]["fixed"] > 0.9 and report["logic"]["rules"][1]["after"] == 1
+    exec(example("rules.md", "python"), names := {})
+    assert names["theory"]("hot(steam) and not hot(ice)") > 0.9
+
+
+def test_the_relation_example_runs(tmp_path):
+    result = sheffer.train(facts=example("relations.md", "text"), out=tmp_path)
+    assert sheffer.query(result, "ancestor(Ann, x)").x.tolist() == ["Bob", "Cy", "Dee"]

@@ -97,7 +97,8 @@ class _ModuleWorld:
 
     def __init__(self, theory: Theory, variables: Mapping[str, Tensor]) -> None:
         self.theory, self.variables = theory, variables
-        self.device = next((own.device for own in (*variables.values(), *theory.constants.values())), None)
+        tensors = (*variables.values(), *theory.parameters(), *theory.constants.values())
+        self.device = tensors[0].device if tensors else None
 
     def size(self, variable: str) -> int:
         return len(self.variables[variable])
@@ -127,7 +128,7 @@ class _ModuleWorld:
         if isinstance(term, Call):
             return self._applied(self.theory.functions[term.name], term, at)
         if isinstance(term, Constant):
-            return self.theory.constants[term.name][None], ()
+            return self.theory.constants[term.name][None].to(self.device), ()
         return self.variables[term][at[term].ravel()], at[term].shape
 
 
