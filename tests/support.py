@@ -25,7 +25,7 @@ from sheffer.hdl import Fabric, Pipeline, describe_ports, describe_program, to_v
 from sheffer.quantise import Goal
 from sheffer.quantise.fixed import product
 from sheffer.sim import rtl_engine
-from sheffer.tools import verilator_environment
+from sheffer.tools import icarus_environment, run, scratch, verilator_environment
 
 
 def cli(*words, cwd=None):
@@ -62,6 +62,33 @@ def in_verilator(design, codes, period_ns=20.0):
     """The outputs and `saturated` that the design's Verilog gives."""
     core = Pipeline(design, period_ns=period_ns)
     return rtl_engine(to_verilog(core), describe_ports(core))(np.array(codes, np.int64))
+
+
+def in_icarus(verilog, ports, codes):
+    """The same from a Verilog testbench that knows only ports.json. An X after one clock of reset is an error."""
+    inputs, outputs = ports["inputs"], [*ports["outputs"], {"port": "saturated", "bits": 1, "signed": False}]
+    wires = ["clk", "rst", "valid_in", "valid_out", *(own["port"] for own in inputs + outputs)]
+    lines = ["module bench; reg clk = 0, rst = 1, valid_in = 0; wire valid_out;"]
+    lines += [f"reg [{own['bits'] - 1}:0] {own['port']};" for own in inputs]
+    lines += [f"wire {'signed' * own['signed']} [{own['bits'] - 1}:0] {own['port']};" for own in outputs]
+    lines += [f"{ports['top']} core({', '.join(f'.{wire}({wire})' for wire in wires)});"]
+    shown = f'"{" %0d" * len(outputs)}", {", ".join(own["port"] for own in outputs)}'
+    lines += [f"task tick; begin #1 if (!rst && valid_out !== 0) $display({shown}); clk = 1; #1 clk = 0; end endtask"]
+    lines += ["initial begin tick; rst = 0; tick; valid_in = 1;"]
+    for row in np.asarray(codes).tolist():
+        lines += [*(f"{own['port']} = {code};" for own, code in zip(inputs, row, strict=True)), "tick;"]
+    lines += [f"valid_in = 0; repeat ({ports['latency_cycles'] + 3}) tick; end endmodule"]
+    with scratch({"core.v": verilog, "bench.v": "\n".join(lines)}) as folder:
+        command = ["sh", "-c", "iverilog -g2005 -o sim core.v bench.v && vvp sim"]
+        printed = run("icarus", command, folder, icarus_environment())
+    return [[int(word) for word in line.split()] for line in printed.splitlines()]
+
+
+def lint(*sources):
+    """Verilator's every warning is an error."""
+    with scratch({f"{k}.v": text for k, text in enumerate(sources)}) as folder:
+        files = [f"{k}.v" for k in range(len(sources))]
+        run("verilator", ["verilator", "--lint-only", "-Wall", *files], folder, verilator_environment())
 
 
 @cache
@@ -154,6 +181,8 @@ def by_hand(graph, row):
                 flag = flag or (cell.flagged and value != v[0])
             case "slice":
                 value = v[0] // 2**cell.low if cell.width is None else v[0] // 2**cell.low % 2**cell.width
+            case "exp2" | "log2":  # tests/cells/test_words.py holds these to mpmath
+                value = int(cell.apply(np.array(v))[0])
             case "shift":
                 value = v[0] // 2 ** v[1]
         values.append(value)
@@ -161,9 +190,9 @@ def by_hand(graph, row):
     return [values[output] for output in graph.outputs] + [int(any(flags[output] for output in graph.outputs))]
 
 
-def random_design(seed, cells=40, for_fabric=False):
-    """Every kind of integer cell, on odd widths and both signs, with shared cells."""
-    pick = random.Random(seed)
+def random_design(seed, cells=40, for_fabric=False, word=None):
+    """Every kind of integer cell, on odd widths and both signs, with shared cells. A ``word`` adds its exp and log."""
+    pick = seed if isinstance(seed, random.Random) else random.Random(seed)
     ports = [plain_port(f"x{k}", pick.randint(1, 13), pick.random() < 0.5) for k in range(4)]
     builder, pool = builder_for(ports)
 
@@ -214,6 +243,16 @@ def random_design(seed, cells=40, for_fabric=False):
     ]
     if not for_fabric:
         makers += [lambda: product(builder, number(), number(), pick.randint(2, 14), dsp=pick.random() < 0.2)[0].place]
+    if word:
+        top = 2 ** (word - 1) - 1
+        makers += [
+            lambda: builder.add(kinds.Exp2((builder.sum([(number(), pick.choice([1, 64, 511]))]),), word)),
+            lambda: builder.add(kinds.Log2((builder.clamp(number(), 1, top, flagged=pick.random() < 0.5),), word)),
+            lambda: builder.const(pick.choice([0, 1, -1, 255])),
+            lambda: builder.add(
+                kinds.Table((builder.slice(number(), 0, 3),), (3, -1, 4, 1, -5, 9, 2, 6), not for_fabric)
+            ),
+        ]
     for _ in range(cells):
         made = pick.choice(makers)()
         pool += [made] * (builder.constant_value(made) is None)

@@ -188,10 +188,14 @@ def export(
 
 
 @app.command()
-def simulate(out: Folder) -> None:
+def simulate(
+    out: Folder,
+    netlist: Annotated[bool, Option("--netlist", help="Also replay the vectors on the synthesized netlist.")] = False,
+    icarus: Annotated[bool, Option("--icarus", help="Also run them in Icarus Verilog, which shows X values.")] = False,
+) -> None:
     """Check the Verilog against the integer model in Verilator."""
     with progress_shown():
-        result = sheffer.simulate(out)
+        result = sheffer.simulate(out, netlist=netlist, icarus=icarus)
     show_summary(result)
 
 
@@ -321,3 +325,6 @@ def main() -> None:
     except sheffer.ShefferError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except (OSError, MemoryError) as error:
+        print(f"Error: {error if isinstance(error, OSError) else 'The job ran out of memory'}.", file=sys.stderr)
+        sys.exit(1)

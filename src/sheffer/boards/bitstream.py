@@ -6,7 +6,6 @@ import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
@@ -16,7 +15,7 @@ from sheffer.boards.clocks import Clock
 from sheffer.errors import CheckError, ToolError
 from sheffer.parts import LOGIC_TABLES, PARTS, Part
 from sheffer.progress import working
-from sheffer.tools import run, run_yowasp, yowasp_version
+from sheffer.tools import run, run_yowasp, scratch, yowasp_version
 
 SUFFIXES = {"ice40": ".bin", "ecp5": ".bit", "gowin": ".fs"}
 _SEEDS = (1, 2, 3)
@@ -52,10 +51,7 @@ def build_bitstream(board: Board, clock: Clock, core: str, sources: dict[str, st
     script = f"read_verilog core.v; {LOGIC_TABLES * (not fabric)}read_verilog shell.v top.v; "
     script += f"{part.full_recipe} -top sheffer_board -json top.json"
     flags = [*_device_flags(part, board), "--json", "top.json", "--freq", f"{clock.mhz:g}", "--timing-allow-fail"]
-    with TemporaryDirectory(prefix="sheffer-") as name:
-        folder = Path(name)
-        for file, text in (sources | {"core.v": core}).items():
-            (folder / file).write_text(text, encoding="utf-8")
+    with scratch(sources | {"core.v": core}) as folder:
         working(f"synth: the whole top for the {board.title}, in Yosys {yowasp_version('yosys')}")
         run_yowasp("yosys", ["-q", "-p", script], folder)
         reached = {}

@@ -4,13 +4,11 @@ import re
 import sys
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from sheffer.board_file import Board
 from sheffer.errors import InputError, ToolError
 from sheffer.parts import PARTS
-from sheffer.tools import run, run_yowasp
+from sheffer.tools import run, run_yowasp, scratch
 
 _PLL_TOLERANCE = 0.05
 _BAUD_TOLERANCE = 0.02
@@ -54,8 +52,7 @@ def _pll(board: Board, wanted_mhz: float) -> tuple[float, str]:
     refusal = (
         f"--clock-mhz: the PLL of the {board.title} cannot make {wanted_mhz:g} MHz from {board.oscillator_mhz:g} MHz"
     )
-    with TemporaryDirectory(prefix="sheffer-") as name:
-        folder = Path(name)
+    with scratch({}) as folder:
         try:
             if family == "gowin":
                 printed = run(

@@ -89,9 +89,13 @@ def export(space: Workspace, options: Hardware, squeeze: float | None = None) ->
     _wrap(space, core, verilog, ports, options)
     space.write(PORTS, json.dumps(ports, indent=1) + "\n")
     space.write(TESTBENCH, testbench_source())
-    codes = input_vectors(design, design.encode(simulated_rows(space, ports)), options.seed, _most_vectors(ports))
+    working("export: finding rows that would show each fault")
+    built = core.schedule.graph if isinstance(core, Pipeline) else design.circuit
+    test_codes = design.encode(simulated_rows(space, ports))
+    codes, coverage = input_vectors(design, built, test_codes, options.seed, _most_vectors(ports))
     space.write(VECTORS, vectors_text(design, codes))
     space.report["export"] = {"design_sha256": space.design_digest(), "for": goal(options), "squeeze": squeeze}
+    space.report["export"]["coverage"] = coverage
     record_tools(space, amaranth=version("amaranth"))
     return core
 

@@ -10,10 +10,12 @@ from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError, ToolError
 from sheffer.flow.exporting import simulated_rows
 from sheffer.flow.stages import VECTORS, board_digest, record_tools
+from sheffer.parts import PARTS
 from sheffer.progress import working
 from sheffer.project import Hardware
 from sheffer.reporting import against_float
 from sheffer.sim import checked_vectors, run_testbench
+from sheffer.synthesis import gate_level
 from sheffer.tools import verilator_environment, verilator_version
 from sheffer.workspace import Workspace, digest
 
@@ -21,24 +23,39 @@ _SERIAL_CLOCKS = 3_000_000  # for the rows that go through the shell
 _PATIENCE_CLOCKS = 100_000
 
 
-def simulate(space: Workspace, options: Hardware) -> None:
+def simulate(space: Workspace, options: Hardware, *, netlist: bool = False, icarus: bool = False) -> None:
+    """A ``netlist`` or ``icarus`` run is beside the usual one, and stays in the report while its files do."""
     verilog, ports = space.rtl()
     design, rows, program = space.design, simulated_rows(space, ports), space.program(ports)
     vectors = space.text(VECTORS)
     codes, outputs = np.hsplit(checked_vectors(design, vectors), [len(design.inputs)])
     if not np.array_equal(codes[: len(rows)], design.encode(rows)):
         raise CheckError(f"{VECTORS} no longer starts with the test rows. Run `sheffer export` again.")
-    result = run_testbench(verilog, ports, vectors, program)
+    made_of = {"rtl_sha256": digest(verilog), "vectors_sha256": digest(vectors)}
+    made_of |= {"program_sha256": digest(program)} if program else {}
+    earlier = space.report.get("simulation", {})
+    result = {
+        key: earlier[key] for key in ("netlist", "icarus") if key in earlier and made_of.items() <= earlier.items()
+    }
+    result |= run_testbench(verilog, ports, vectors, program)
+    if space.is_intact(VECTORS) and "coverage" in space.report["export"]:
+        result["coverage"] = space.report["export"]["coverage"]
     if len(rows):
         result["against_float"] = against_float(design, rows, outputs[: len(rows)])
+    if icarus:
+        result["icarus"] = run_testbench(verilog, ports, vectors, program, "icarus")
+    if netlist:
+        gates, recipe = gate_level(verilog, ports, PARTS[options.part], space.report.get("flags", {}).get("yosys"))
+        try:
+            result["netlist"] = run_testbench(gates, ports, vectors, program) | {"recipe": recipe}
+        except CheckError as error:
+            raise CheckError(f"The RTL is right, and its netlist from `{recipe}` is not. {error}") from error
     if options.board:
         result["board_sha256"] = board_digest(space)
         result["serial_vectors"] = _through_the_shell(
             space, clock_for(options.board, options.clock_mhz), codes, outputs
         )
-    space.report["simulation"] = (
-        result | {"rtl_sha256": digest(verilog)} | ({"program_sha256": digest(program)} if program else {})
-    )
+    space.report["simulation"] = result | made_of
     record_tools(space, cocotb=version("cocotb"), verilator=verilator_version(verilator_environment()))
 
 

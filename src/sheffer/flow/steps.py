@@ -116,11 +116,14 @@ def exported(space: Workspace, hardware: Hardware) -> Result:
     return _finish(space)
 
 
-def simulate(out: Folder) -> Result:
-    """Check the exported Verilog against the integer model, bit for bit, in Verilator."""
+def simulate(out: Folder, *, netlist: bool = False, icarus: bool = False) -> Result:
+    """Check the exported Verilog against the integer model, bit for bit, in Verilator.
+
+    The vectors can also be replayed on the synthesized ``netlist``, and in ``icarus``, which shows X values.
+    """
     space, options = _opened(out)
     with step("simulate"):
-        simulating.simulate(space, options)
+        simulating.simulate(space, options, netlist=netlist, icarus=icarus)
     return _finish(space)
 
 

@@ -64,6 +64,14 @@ def _spread(scores: Mapping[str, Any]) -> str:
     )
 
 
+def _coverage(coverage: Mapping[str, Any]) -> str:
+    if coverage["exhaustive"]:
+        return "every input code"
+    kinds = {name.replace("_", " "): own for name, own in coverage.items() if name != "exhaustive"}
+    counts = ", ".join(f"{own['shown']:,} of {own['faults']:,} in {name}" for name, own in kinds.items())
+    return f"faults that would show: {counts}" if counts else "corners and random codes"
+
+
 def summary(report: Report) -> dict[str, str]:
     """One line for each step that has run."""
     lines = {}
@@ -120,6 +128,11 @@ def summary(report: Report) -> dict[str, str]:
         lines["Simulation"] = f"{simulation['mismatches']} mismatches in {simulation['vectors']:,} vectors"
         if serial := simulation.get("serial_vectors"):
             lines["Simulation"] += f", and in {serial} through the serial shell"
+        lines["Simulation"] += "; also in Icarus" * ("icarus" in simulation)
+        if netlist := simulation.get("netlist"):
+            lines["Simulation"] += f"; also on the netlist of {netlist['recipe'].split()[0]}"
+        if coverage := simulation.get("coverage"):
+            lines["Coverage"] = _coverage(coverage)
     if area := report.get("area"):
         luts = f"{area['lut4']} LUT{6 if 'vivado' in report else 4}"
         lines["Area"] = f"{luts}, {area['ff']} FF, {area['bram']} block RAM, {area['dsp']} DSP on {area['part']}"

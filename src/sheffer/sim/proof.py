@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
 from sheffer.errors import ToolError
-from sheffer.tools import run_yowasp
+from sheffer.tools import run_yowasp, scratch
 
 Core = tuple[str, Mapping[str, Any]]
 """Verilog, and its ports.json."""
@@ -44,10 +42,8 @@ def rejected_row(core: Core, checker: Core, reads: Sequence[Sequence[int]], limi
         name=name, ports=ports, checker=checker[1], cores=reads, outputs=outputs, free=[own["bits"] for own in free]
     )
     script = _SCRIPT.format(name=name, steps=steps, skipped=steps - 1)
-    with TemporaryDirectory(prefix="sheffer-") as folder:
-        for file, text in {"core.v": core[0], "checker.v": checker[0], "proof.v": harness, "proof.ys": script}.items():
-            Path(folder, file).write_text(text, encoding="utf-8")
-        printed = run_yowasp("yosys", ["-s", "proof.ys"], Path(folder), limit_s=limit_s)
+    with scratch({"core.v": core[0], "checker.v": checker[0], "proof.v": harness, "proof.ys": script}) as folder:
+        printed = run_yowasp("yosys", ["-s", "proof.ys"], folder, limit_s=limit_s)
     verdicts = re.findall(r"^SAT proof finished - (no model found: SUCCESS|model found: FAIL)!$", printed, re.MULTILINE)
     if verdicts == ["no model found: SUCCESS"]:
         return None

@@ -6,14 +6,13 @@ import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
 from jinja2 import Environment, PackageLoader
 
 from sheffer.progress import working
-from sheffer.tools import cache_folder, run, verilator_environment
+from sheffer.tools import cache_folder, run, scratch, verilator_environment
 
 _FLAGS = (
     *("--cc", "--exe", "--build", "-j", str(os.cpu_count()), "-O3", "--prefix", "Vcore", "-Wno-fatal", "-Wno-lint"),
@@ -29,10 +28,7 @@ def verilated(verilog: str, top: str, template: str, values: Mapping[str, Any]) 
         if not library.exists():
             environment = verilator_environment()
             working("compiling the RTL with Verilator")
-            with TemporaryDirectory(prefix="sheffer-") as name:
-                folder = Path(name)
-                (folder / "core.v").write_text(verilog, encoding="utf-8")
-                (folder / "engine.cpp").write_text(harness, encoding="utf-8")
+            with scratch({"core.v": verilog, "engine.cpp": harness}) as folder:
                 run(
                     "verilator",
                     ["verilator", *_FLAGS, "--top-module", top, "core.v", "engine.cpp"],

@@ -4,17 +4,15 @@ import json
 import os
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 from sheffer.parts import LOGIC_TABLES, Part
+from sheffer.processes import in_parallel
 from sheffer.progress import working
 from sheffer.synthesis.wrapper import REGISTER, TOP, wrapper_rtlil
-from sheffer.tools import run_yowasp, yowasp_version
+from sheffer.tools import run_yowasp, scratch, yowasp_version
 
 SEEDS = (1, 2, 3)
 _SOFT_COMPARES = " -nowidelut -cmp2softlogic"
@@ -32,8 +30,8 @@ _LUTS |= {"RAM32M": 4, "RAM64M": 4, "RAM32M16": 8, "RAM64M8": 8, "RAM32X16DR8": 
     f"LUT{inputs}": 1 for inputs in range(1, 7)
 }
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+# One more than there are cores, so that the last of three does not run alone.
+_JOBS = (os.cpu_count() or 1) + 1
 
 
 @dataclass(frozen=True)
@@ -63,15 +61,24 @@ class Timing:
         return statistics.median(self.fmax_by_seed)
 
 
-def _in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-    # One job more than there are cores, so that the last of three does not run alone.
-    with ThreadPoolExecutor((os.cpu_count() or 1) + 1) as threads:
-        return list(threads.map(work, jobs))
-
-
 def synthesize(verilog: str, ports: Mapping[str, Any], part: Part) -> Netlist:
     """The smallest netlist that the family's recipes give."""
     working("synth: starting Yosys (its first run on a machine takes about a minute)")
+    recipes = recipes_for(verilog, ports, part)
+    working(f"synth: Yosys {yowasp_version('yosys')}, {len(recipes)} recipe(s)")
+    wrapper = wrapper_rtlil(ports, few_pins=part.family == "ice40")
+
+    def run(recipe: str) -> Netlist:
+        with scratch({"core.v": verilog, "wrapper.il": wrapper}) as folder:
+            script = f"{reading(ports)}read_rtlil wrapper.il; {recipe} -top {TOP} -json netlist.json"
+            run_yowasp("yosys", ["-q", "-p", script], folder)
+            text = (folder / "netlist.json").read_text(encoding="utf-8")
+        return Netlist(count_cells(json.loads(text)["modules"][TOP]), recipe, text)
+
+    return min(in_parallel(run, recipes, _JOBS), key=lambda netlist: netlist.area.lut4)
+
+
+def recipes_for(verilog: str, ports: Mapping[str, Any], part: Part) -> list[str]:
     recipes = [recipe for recipe in RECIPES[part.family] if " >= " in verilog or _SOFT_COMPARES not in recipe]
     recipes = [part.full_recipe] if "fabric" in ports else recipes
     for resource in ports.get("uses", ()):
@@ -79,21 +86,12 @@ def synthesize(verilog: str, ports: Mapping[str, Any], part: Part) -> Netlist:
             recipe.replace(f" -no{resource}", "") + " -dsp" * (resource == "dsp" and "-dsp" in part.full_recipe)
             for recipe in recipes
         ]
-    logic_tables = LOGIC_TABLES * ("bram" in ports.get("uses", ()))
-    working(f"synth: Yosys {yowasp_version('yosys')}, {len(recipes)} recipe(s)")
-    wrapper = wrapper_rtlil(ports, few_pins=part.family == "ice40")
+    return recipes
 
-    def run(recipe: str) -> Netlist:
-        with TemporaryDirectory(prefix="sheffer-") as name:
-            folder = Path(name)
-            (folder / "core.v").write_text(verilog, encoding="utf-8")
-            (folder / "wrapper.il").write_text(wrapper, encoding="utf-8")
-            script = f"read_verilog core.v; {logic_tables}read_rtlil wrapper.il; {recipe} -top {TOP} -json netlist.json"
-            run_yowasp("yosys", ["-q", "-p", script], folder)
-            text = (folder / "netlist.json").read_text(encoding="utf-8")
-        return Netlist(count_cells(json.loads(text)["modules"][TOP]), recipe, text)
 
-    return min(_in_parallel(run, recipes), key=lambda netlist: netlist.area.lut4)
+def reading(ports: Mapping[str, Any]) -> str:
+    """The start of a script for core.v."""
+    return "read_verilog core.v; " + LOGIC_TABLES * ("bram" in ports.get("uses", ()))
 
 
 def count_cells(module: Mapping[str, Any]) -> Area:
@@ -121,12 +119,10 @@ def place_and_route(netlist: Netlist, part: Part, clock_mhz: float) -> Timing:
     flags = [*part.device_flags, "--package", part.package, alone, "--freq", f"{clock_mhz:g}", "--timing-allow-fail"]
 
     def run(seed: int) -> float:
-        with TemporaryDirectory(prefix="sheffer-") as name:
-            folder = Path(name)
-            (folder / "netlist.json").write_text(netlist.text, encoding="utf-8")
+        with scratch({"netlist.json": netlist.text}) as folder:
             files = ["--json", "netlist.json", "--report", "timing.json"]
             run_yowasp(tool, [*flags, *files, "--seed", str(seed)], folder)
             clocks = json.loads((folder / "timing.json").read_bytes())["fmax"]
         return min(clock["achieved"] for clock in clocks.values())
 
-    return Timing(tuple(_in_parallel(run, SEEDS)), " ".join([tool, *flags]))
+    return Timing(tuple(in_parallel(run, SEEDS, _JOBS)), " ".join([tool, *flags]))

@@ -26,7 +26,7 @@ _GROUNDINGS = 1 << 15  # of one rule, in one step
 _RATE, _THRESHOLD_RATE = 0.01, 0.01
 _ANCHOR = 2e-3  # the loss of a threshold that has moved by one standard deviation
 _BEYOND = 0.5  # in standard deviations: how far past a threshold made-up rows reach
-_BLUR = 10.0
+_BLUR, _MOST_BLUR = 10.0, 1.4  # in standard deviations: the first over the root of the rows
 
 
 class RuleNetwork(nn.Sequential):
@@ -133,7 +133,7 @@ def fit_guide(data: Dataset, book: Rulebook, seed: int) -> Guide:
         optimiser = torch.optim.AdamW(groups, weight_decay=0.1, fused=True)
         steps = int(np.clip(len(x) / 4, 300 if classes else 1000, 2000))
         # Noise on the inputs keeps a network smooth where the rows are few.
-        blur = min(_BLUR / len(x) ** 0.5, 0.7) * (1 if classes else 0.1)
+        blur = min(_BLUR / len(x) ** 0.5, _MOST_BLUR) * (1 if classes else 0.1)
         made = guide.made_up(min(steps * _BATCH, 1 + 4_000_000 // x.shape[1]), random)
         prepared, y = prepare(made), torch.from_numpy(data.train.y)
         for step in range(steps):

@@ -4,6 +4,7 @@
 
 Each row of vectors.csv holds a code for every input port, then the codes that must come out. The exit
 status is 0 only if every row matches and the latency is the one in ports.json. A fabric is first given ../program.bin.
+With SIM=icarus it runs in Icarus Verilog, where an X in a result is a fault too.
 """
 
 import csv
@@ -34,8 +35,6 @@ def signed(code: int, port: dict[str, Any]) -> int:
 
 
 class Bench:
-    """Inputs change, and outputs are read, on the falling edge."""
-
     def __init__(self, dut: Any, ports: dict[str, Any]) -> None:
         self.dut, self.ports, self.falling = dut, ports, FallingEdge(dut.clk)
         with open(HERE / "vectors.csv", newline="", encoding="utf-8") as file:
@@ -49,8 +48,11 @@ class Bench:
 
 
 class PipelineBench(Bench):
+    """Outputs are read as a rising edge finds them, with the next row at the inputs, so a missing register shows."""
+
     def __init__(self, dut: Any, ports: dict[str, Any]) -> None:
         super().__init__(dut, ports)
+        self.rising = RisingEdge(dut.clk)
         self.inputs = [(getattr(dut, port["port"]), (1 << port["bits"]) - 1) for port in ports["inputs"]]
         self.outputs = [(getattr(dut, port["port"]), port) for port in ports["outputs"]]
 
@@ -59,8 +61,11 @@ class PipelineBench(Bench):
         for (handle, mask), code in zip(self.inputs, row, strict=False):
             handle.value = code & mask
 
-    def results(self) -> list[int]:
-        return [*(signed(int(handle.value), port) for handle, port in self.outputs), int(self.dut.saturated.value)]
+    def results(self) -> list[int] | str:
+        try:
+            return [*(signed(int(handle.value), port) for handle, port in self.outputs), int(self.dut.saturated.value)]
+        except ValueError:
+            return "X"
 
     async def latency(self) -> list[int]:
         """The rising edges after which valid_out is high, for one row that follows a reset in mid-stream."""
@@ -83,19 +88,19 @@ class PipelineBench(Bench):
         gaps, faults, slots = random.Random(0), [], with_gaps(len(self.rows))
         in_flight: deque[int | None] = deque([None] * self.ports["latency_cycles"])
         for slot in slots + list(in_flight):
+            self.present(gaps.choice(self.rows) if slot is None else self.rows[slot], slot is not None)
+            await self.rising
             due, valid = in_flight.popleft(), bool(int(self.dut.valid_out.value))
             if due is None and valid:
                 faults.append("valid_out is high for a row that was not valid")
             elif due is not None:
                 faults += self.faults(due, self.results() if valid else "no valid_out")
-            self.present(gaps.choice(self.rows) if slot is None else self.rows[slot], slot is not None)
             in_flight.append(slot)
-            await self.falling
         return faults
 
 
 class FabricBench(Bench):
-    """Lanes that hold no value, and periods that hold no row, carry noise."""
+    """It works on the falling edge. Lanes that hold no value, and periods that hold no row, carry noise."""
 
     def __init__(self, dut: Any, ports: dict[str, Any]) -> None:
         super().__init__(dut, ports)
@@ -204,8 +209,12 @@ async def matches_the_vectors(dut: Any) -> None:
     if bench.rows:
         Clock(dut.clk, CLOCK_STEPS, impl="gpi").start()
         await bench.falling
-        edges, stated = await bench.latency(), bench.ports["latency_cycles"]
-        wrong = await bench.stream()
+        stated = bench.ports["latency_cycles"]
+        try:
+            edges = await bench.latency()
+            wrong = await bench.stream()
+        except ValueError:
+            edges, wrong = [stated], ["an output is X after a reset"]
         late = f"valid_out came after edge(s) {edges}, and the stated latency is {stated}"
         faults = [late] * (edges != [stated] and wrong != [REFUSED]) + wrong
     result = {
@@ -219,16 +228,18 @@ async def matches_the_vectors(dut: Any) -> None:
 
 
 def main() -> int:
-    top = json.loads((RTL / "ports.json").read_bytes())["top"]
+    top, simulator = json.loads((RTL / "ports.json").read_bytes())["top"], os.environ.get("SIM", "verilator")
     # Verilator's make rules cannot take a path with spaces, so it builds from a copy.
-    with tempfile.TemporaryDirectory(prefix="testbench-") as folder:
+    with tempfile.TemporaryDirectory(
+        prefix="testbench-", dir="/tmp" if " " in tempfile.gettempdir() else None
+    ) as folder:
         result, source = Path(folder, "result.json"), shutil.copy(RTL / f"{top}.v", folder)
-        runner = get_runner("verilator")
+        runner = get_runner(simulator)
         runner.build(
             sources=[source],
             hdl_toplevel=top,
             build_dir=Path(folder, "build"),
-            build_args=["-Wno-fatal", "-Wno-lint"],
+            build_args=["-Wno-fatal", "-Wno-lint"] if simulator == "verilator" else ["-g2005"],
         )
         settings = {"TESTBENCH_RESULT": str(result), "PYTHONDONTWRITEBYTECODE": "1"}
         runner.test(test_module=Path(__file__).stem, hdl_toplevel=top, extra_env=settings)
