@@ -133,7 +133,10 @@ def measured(out: Path) -> tuple[Counter[tuple[str, str]], bool]:
     assert not wrong.pop(0)
     fates, hardest = Counter[tuple[str, str]](), {}
     for rows, own in sorted(zip(wrong, mutants, strict=True), key=lambda pair: -pair[0]):
-        fates[own.kind, "caught" if rows else fate_of_survivor(verilog, own, ports)] += 1
+        fate = "caught" if rows else fate_of_survivor(verilog, own, ports)
+        fates[own.kind, fate] += 1
+        if fate in ("missed", "unknown"):
+            print(f"{fate}: {verilog[own.start : own.end]!r} as {own.alone!r}", file=sys.stderr)
         hardest |= {own.kind: own} if rows else {}
     return fates, all(fails_simulate(out, path, own) for own in hardest.values())
 

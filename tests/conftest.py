@@ -7,7 +7,8 @@ from support import cli, rule_table
 import sheffer
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
-settings.register_profile("long", deadline=None, max_examples=6000, database=None, print_blob=True)
+settings.register_profile("long", deadline=None, max_examples=14_000, database=None, print_blob=True)
+settings.register_profile("medium", deadline=None, max_examples=1500, database=None)
 settings.load_profile("quick")
 
 

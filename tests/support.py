@@ -18,7 +18,7 @@ from cocotb_tools.runner import get_runner
 
 from sheffer.cells import Builder, Design, IntegerBuilder, Port, kinds
 from sheffer.cells.intervals import width
-from sheffer.fabric import compile_design
+from sheffer.fabric import Grid, compile_design
 from sheffer.formula.compiler import FormulaCompiler
 from sheffer.formula.syntax import parse
 from sheffer.hdl import Fabric, Pipeline, describe_ports, describe_program, to_verilog
@@ -27,10 +27,13 @@ from sheffer.quantise.fixed import product
 from sheffer.sim import rtl_engine
 from sheffer.tools import icarus_environment, run, scratch, verilator_environment
 
+WIDE = Grid(2, 3, 24)
+
 
 def cli(*words, cwd=None):
     command = [sys.executable, "-m", "sheffer", *map(str, words)]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    bare = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.run(command, cwd=cwd, env=bare, capture_output=True, text=True)
 
 
 def snapshot(folder):
@@ -101,6 +104,14 @@ def on_fabric(design, grid, codes):
     compiled = compile_design(design, grid)
     engine = rtl_engine(fabric_verilog(grid), describe_program(compiled), compiled.program.to_bytes())
     return engine(np.array(codes, np.int64))
+
+
+def on_both(design, codes, period_ns=20.0, grid=WIDE):
+    """What the pipeline gives in Icarus, once the fabric and the integer model are seen to give the same."""
+    core = Pipeline(design, period_ns=period_ns)
+    found = in_icarus(to_verilog(core), describe_ports(core), codes)
+    assert on_fabric(design, grid, codes).tolist() == design.circuit.evaluate(np.array(codes)).tolist() == found
+    return found
 
 
 def formula_on_words(text, ranges, word, ports=None, output=None, max_nrmse=1e-3):

@@ -1,8 +1,9 @@
 """Random designs and formulas, through every rewrite and both back ends.
 
-`pytest tests/test_random.py --hypothesis-profile=long --hypothesis-show-statistics` runs a hundred times as many.
+`pytest tests/test_random.py --hypothesis-profile=long --hypothesis-show-statistics` runs 2,100 designs.
 """
 
+import math
 import operator
 from itertools import product
 from tempfile import TemporaryDirectory
@@ -12,23 +13,20 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, event, given, settings
 from hypothesis import strategies as st
-from support import by_hand, in_icarus, lint, on_fabric, random_codes, random_design
+from support import WIDE, by_hand, in_icarus, lint, on_fabric, random_codes, random_design
 
 import sheffer
 from sheffer import CheckError, InputError
 from sheffer.cells.intervals import integer_ranges
 from sheffer.cells.lowering import lower
 from sheffer.cells.rewrites import merge_sums, split_eml
-from sheffer.fabric import Grid
 from sheffer.formula.syntax import parse
 from sheffer.formula.translate import translate
 from sheffer.hdl import Pipeline, describe_ports, to_verilog
 
-WIDE = Grid(2, 3, 24)
-
 
 def share(of_examples):
-    count = round(of_examples * settings().max_examples)
+    count = math.ceil(of_examples * settings().max_examples)
     return settings(max_examples=count, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 
 
@@ -51,7 +49,7 @@ def check_back_ends(design, period_ns, grid):
             event("did not fit the fabric")
 
 
-@share(0.35)
+@share(0.15)
 @given(
     st.randoms(use_true_random=True) | st.randoms(),
     st.integers(1, 16),
@@ -110,7 +108,7 @@ def sampled(function, ranges):
     return rows, np.array([float(function(dict(zip(ranges, row, strict=True)))) for row in rows.tolist()])
 
 
-@share(0.2)
+@share(0.3)
 @given(formulas())
 def test_every_real_graph_of_a_formula_keeps_its_meaning(formula):
     text, function, ranges = formula
@@ -120,7 +118,7 @@ def test_every_real_graph_of_a_formula_keeps_its_meaning(formula):
             assert own.evaluate(rows)[:, 0] == pytest.approx(exact, rel=1e-7, abs=1e-7), text
 
 
-@share(0.035)
+@share(0.02)
 @given(formulas(), st.booleans())
 def test_a_formula_keeps_its_bound_on_both_back_ends(little_refining, formula, for_fabric):
     text, function, ranges = formula

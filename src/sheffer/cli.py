@@ -45,6 +45,9 @@ Axi = Annotated[bool | None, Option("--axi/--no-axi", help="Also write an AXI4-S
 Missing = Annotated[
     list[str] | None, Option(metavar="COLUMN=VALUE", help="A value that means a missing one. May be repeated.")
 ]
+DropBadRows = Annotated[
+    bool | None, Option("--drop-bad-rows", help="Leave out rows of the wrong length, or with text for a number.")
+]
 Rows = Annotated[Path, Argument(metavar="ROWS.csv", help="Its columns are matched by name.")]
 
 
@@ -89,6 +92,10 @@ def _job(
     effort: Annotated[
         float | None, Option(help="How long to search for a quantity's law and hybrid. By default: 1.")
     ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column to use, though it looks like an id or a date.")
+    ] = None,
+    drop_bad_rows: DropBadRows = None,
     missing: Missing = None,
     rule: Annotated[
         list[str] | None, Option(help="A rule that guides training, such as 'bmi >= 30 -> outcome'. May be repeated.")
@@ -288,6 +295,7 @@ def propose(
     count: Annotated[int, Option(help="The most rules.")] = 8,
     task: Annotated[str | None, Option(metavar="classify|regress", help="By default the target decides.")] = None,
     ignore: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out.")] = None,
+    drop_bad_rows: DropBadRows = None,
     missing: Missing = None,
     seed: Annotated[int | None, Option(help="Give training's seed, so that its test rows stay unseen.")] = None,
 ) -> None:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -9,7 +10,10 @@ import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from sheffer.errors import InputError
+from sheffer.files import limited_bytes
 from sheffer.parts import DEFAULT_PART, PARTS
+
+_MOST_YAML_MB, _MOST_VALUES = 1, 200_000
 
 
 class Strict(BaseModel):
@@ -48,6 +52,17 @@ def flag(option: str) -> str:
 class _Loader(yaml.BaseLoader):
     """Every scalar stays text, or YAML would read the range 1:5 as 65 and the column `no` as false."""
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        waiting = [node]
+        for _ in range(_MOST_VALUES):
+            if not waiting:
+                return super().construct_document(node)
+            if isinstance(own := waiting.pop(), yaml.CollectionNode):
+                waiting += own.value if isinstance(own, yaml.SequenceNode) else chain(*own.value)
+            if len(waiting) > _MOST_VALUES:
+                break
+        raise yaml.YAMLError(f"with its aliases written out, it has more than the limit of {_MOST_VALUES:,} values.")
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping, seen = super().construct_mapping(node, deep), set()
         for key, _ in node.value:
@@ -60,9 +75,7 @@ class _Loader(yaml.BaseLoader):
 def read_options(path: Path, example: str) -> dict[str, Any]:
     """A YAML file's options that are not empty, by their names in lower case with underscores."""
     try:
-        fields = yaml.load(path.read_bytes(), Loader=_Loader)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        fields = yaml.load(limited_bytes(path, _MOST_YAML_MB), Loader=_Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(fields, dict):

@@ -63,3 +63,11 @@ PARTS = {
         package="xczu3eg-sbva484-1-e",
     ),
 }
+
+
+def synthesis_script(recipe: str, top: str) -> str:
+    """Yosys 0.71 spoils an iCE40 RAM's contents if some of its bits are unused, so those are set to 0 on the way."""
+    if not recipe.startswith("synth_ice40") or "-nobram" in recipe:
+        return f"{recipe} -top {top}"
+    rams = "memory_libmap -lib +/ice40/brams.txt; setundef -zero -params t:$__ICE40_RAM4K_"
+    return f"{recipe} -top {top} -run :map_ram; {rams}; {recipe} -top {top} -run map_ram:"

@@ -21,7 +21,20 @@ DEFAULT_MAX_NRMSE = 1e-3
 DEFAULT_TILES = "2x2"
 _JOBS_THAT_TAKE = {
     ("a formula",): ("ranges", "max_abs_error", "max_rel_error", "pure", "dsp", "bram"),
-    ("a table",): ("task", "test", "ignore", "metric", "scores", "group", "missing", "folds", "alpha", "lambda_"),
+    ("a table",): (
+        "task",
+        "test",
+        "ignore",
+        "metric",
+        "scores",
+        "group",
+        "missing",
+        "folds",
+        "alpha",
+        "lambda_",
+        "keep",
+        "drop_bad_rows",
+    ),
     ("a table", "a formula"): ("max_nrmse", "ports"),
     ("a table", "facts"): ("target", "effort", "rules", "predicates", "functions", "tnorm", "forall", "exists", "p"),
     ("facts",): ("closed_world",),
@@ -114,6 +127,8 @@ class Project(Hardware, RuleOptions):
     metric: Metric | None = None
     scores: bool = False
     effort: float = Field(default=1.0, ge=0, le=100)
+    keep: tuple[str, ...] = ()
+    drop_bad_rows: bool = False
     missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     folds: int | None = Field(default=None, ge=2, le=100)
     facts: Path | tuple[str, ...] | None = None
@@ -171,7 +186,7 @@ class Project(Hardware, RuleOptions):
     def _any_spelling(cls, metric: Any) -> Any:
         return re.sub(r"[-\s]+", "_", str(metric).strip().lower())
 
-    @field_validator("ignore", "target", mode="before")
+    @field_validator("ignore", "keep", "target", mode="before")
     @classmethod
     def _one_or_many(cls, names: Any) -> Any:
         return [names] if isinstance(names, str | int | float) else names

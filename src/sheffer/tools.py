@@ -50,6 +50,8 @@ def run(
     status, printed = finished(command, folder, environment, seconds)
     if status == 0:
         return printed
+    if (own_log := Path(folder, f"{name}.log")).is_file():
+        printed = own_log.read_text(encoding="utf-8", errors="replace") or printed
     path = cache_folder("logs") / f"{name}.log"
     path.write_text(printed, encoding="utf-8")
     lines = printed.strip().splitlines()
@@ -66,6 +68,8 @@ def run_yowasp(
 ) -> str:
     """Run Yosys or nextpnr from its pip package, or a companion in that. It sees only paths relative to ``folder``."""
     name = tool.replace("-", "_")
+    if "-q" in arguments:  # Once ABC has run, what Yosys prints is lost, but not what it logs.
+        arguments = ["-l", f"{tool}.log", *arguments]
     launcher = f"import sys, yowasp_{name} as tool; sys.exit(tool.run_{companion or name}(sys.argv[1:]))"
     return run(companion or tool, [sys.executable, "-P", "-c", launcher, *arguments], folder, limit_s=limit_s)
 

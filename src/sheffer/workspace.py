@@ -1,32 +1,35 @@
 """The output folder. Steps change it in memory, and it is written only when they have all succeeded.
 
 report.json lists the files that sheffer wrote, with their hashes. No other file is replaced or removed.
+
+A commit writes its files to a staging folder, renames that to say that it is whole, and then moves them into place.
+Whoever next opens the folder finishes a move that was cut short, and clears a staging folder that never became whole.
 """
 
+import fcntl
 import hashlib
 import json
 import os
+import shutil
 import signal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-
-from filelock import FileLock
 
 from sheffer.cells import Design
 from sheffer.errors import InputError
 from sheffer.fabric import Program
-from sheffer.tools import cache_folder
 
 REPORT = "report.json"
 DESIGN = "design.json"
 PORTS = "rtl/ports.json"
 PROGRAM = "program.bin"
 COUNTEREXAMPLES = "counterexamples.csv"
+_STAGING, _WHOLE, _MOVES = ".sheffer-staging", ".sheffer-whole", "moves.json"
 
 
 def digest(content: bytes | str) -> str:
@@ -38,7 +41,11 @@ class Workspace:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
+        if (self.folder / _WHOLE).is_dir():
+            with self._locked():
+                self._finish_move()
         self.report = self._stored_report()
+        self._opened: dict[str, Any] | None = deepcopy(self.report)
         self._kept: dict[str, str] = self.report.pop("files", {})
         self._pending: dict[str, bytes] = {}
 
@@ -61,7 +68,7 @@ class Workspace:
 
     def restart(self, design: Design, report: dict[str, Any]) -> None:
         """Begin again with a new design. All that was made from the old one goes."""
-        self._kept, self._pending, self.report = {}, {}, report
+        self._kept, self._pending, self._opened, self.report = {}, {}, None, report
         self.replace_design(design)
 
     def replace_design(self, design: Design) -> None:
@@ -141,37 +148,74 @@ class Workspace:
                 )
 
     def commit(self) -> None:
-        """Write every file in full beside the folder's own, and only then rename them into place."""
         files = dict(sorted((self._kept | {name: digest(content) for name, content in self._pending.items()}).items()))
         self.report = {"generator": "sheffer", **self.report}
         self.write(REPORT, json.dumps(self.report | {"files": files}, indent=1, allow_nan=False) + "\n")
-        try:
-            with FileLock(cache_folder("locks") / digest(os.fsencode(self.folder.resolve()))):
-                self.claim(self._pending)
-                self.folder.mkdir(parents=True, exist_ok=True)
-                with TemporaryDirectory(dir=self.folder, prefix=".partial-") as staging:
-                    staged = {name: Path(staging, str(number)) for number, name in enumerate(self._pending)}
-                    for name, path in staged.items():
-                        path.write_bytes(self._pending[name])
-                    earlier = self._stored_report().get("files", {})
-                    self._swap(staged, {name: known for name, known in earlier.items() if name not in files})
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.folder}: {error.strerror}.") from error
+        with self._locked():
+            self._finish_move()
+            stored = self._stored_report()
+            if self._opened not in (None, stored):
+                raise InputError(
+                    f"Another command changed {self.folder} meanwhile, and its results stay. Run this again."
+                )
+            self.claim(self._pending)
+            outdated = {name: known for name, known in stored.get("files", {}).items() if name not in files}
+            self._stage(json.dumps({"names": list(self._pending), "outdated": outdated}).encode())
+            self._opened = self._stored_report()
         self._kept, self._pending = files, {}
 
-    def _swap(self, staged: dict[str, Path], outdated: dict[str, str]) -> None:
-        with _uninterrupted():
-            for name, path in staged.items():
-                (self.folder / name).parent.mkdir(exist_ok=True)
-                path.replace(self.folder / name)
-            for name, known in outdated.items():
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The lock is the folder itself, so it needs no file, and holds for every user."""
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            handle = os.open(self.folder, os.O_RDONLY)
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX)
+                yield
+            finally:
+                os.close(handle)
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.folder}: {error.strerror}.") from error
+
+    def _stage(self, moves: bytes) -> None:
+        staging = self.folder / _STAGING
+        shutil.rmtree(staging, ignore_errors=True)
+        try:
+            staging.mkdir()
+            for name, content in [*enumerate(self._pending.values()), (_MOVES, moves)]:
+                with open(staging / str(name), "wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            with _uninterrupted():
+                staging.rename(self.folder / _WHOLE)
+                self._finish_move()
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    def _finish_move(self) -> None:
+        whole, root = self.folder / _WHOLE, self.folder.resolve()
+        if whole.is_symlink() or not whole.is_dir():
+            return
+        if (whole / _MOVES).exists():  # The list is the last thing to go.
+            moves = json.loads((whole / _MOVES).read_bytes())
+            for number, name in enumerate(moves["names"]):
+                if (whole / str(number)).is_file() and _stays_inside(name):
+                    (self.folder / name).parent.mkdir(exist_ok=True)
+                    (whole / str(number)).replace(self.folder / name)
+            for name, known in moves["outdated"].items():
                 path = self.folder / name
                 # A file that someone has edited since is no longer only sheffer's.
-                inside = path.resolve().is_relative_to(self.folder.resolve())
-                if inside and path.is_file() and digest(path.read_bytes()) == known:
+                if path.resolve().is_relative_to(root) and path.is_file() and digest(path.read_bytes()) == known:
                     path.unlink()
                     if path.parent != self.folder and not any(path.parent.iterdir()):
                         path.parent.rmdir()
+        shutil.rmtree(whole)
+
+
+def _stays_inside(name: str) -> bool:
+    return not Path(name).is_absolute() and ".." not in Path(name).parts
 
 
 @contextmanager

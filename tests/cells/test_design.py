@@ -1,10 +1,13 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import random_design
 
+import sheffer
 from sheffer import Design, InputError
 
 
@@ -30,11 +33,25 @@ def test_files_of_format_1_still_open():
     assert classifier.predict(rows)[:, 0].tolist() == classifier.real.evaluate(rows)[:, 0].tolist() == [0, 1, 1]
 
 
+def test_rules_and_relations_of_format_1_still_open(tmp_path):
+    fixtures = Path(__file__).parents[1] / "fixtures"
+    shutil.copy(fixtures / "rules-1.json", tmp_path / "design.json")
+    rows = pd.DataFrame([(9, 1, 0), (9, 9, 9.49), (9, 9, 9.5), (1, -1, 0)], columns=["heat", "load", "noise"])
+    found = sheffer.explain(tmp_path, rows)
+    assert [own["outputs"]["state"] for own in found] == ["alarm", "fine", "alarm", "alarm"]
+    assert [round(own["predicates"]["hot"]) for own in found] == [1, 1, 1, 0]
+    shutil.copy(fixtures / "relations-1.json", tmp_path / "design.json")
+    assert sheffer.query(tmp_path, "old(x)").x.tolist() == ["Ann", "Cy"]
+
+
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        (lambda d: d.update(format=2), "its format is 2"),
+        (lambda d: d.update(format=2), "its format is 2.*Upgrade sheffer"),
         (lambda d: d["inputs"][0].update(offset=float("nan")), "holds NaN"),
+        (lambda d: d["integer"]["cells"].append({"kind": "const", "sources": [], "value": 10**30}), "fraction"),
+        (lambda d: d["real"]["cells"].append({"kind": "sum", "sources": [0], "weights": [], "bias": 0}), "one weight"),
+        (lambda d: d["real"]["cells"].append({"kind": "table", "sources": [0], "entries": []}), "no entries"),
         (lambda d: d.pop("inputs"), "inputs"),
         (lambda d: d.update(name="a; b"), "cannot name a Verilog module"),
         (lambda d: d["integer"]["cells"][-1].update(sources=[10**6]), "does not come before"),

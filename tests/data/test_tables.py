@@ -1,4 +1,5 @@
 import gzip
+import io
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from sheffer import InputError
 from sheffer.data.columns import labels_of
 from sheffer.data.dataset import split_table
 from sheffer.data.reading import read_table
+from sheffer.flow.tables import tables_of
+from sheffer.project import load_project
 
 CLEAN = "size,mass kg,kind\n1.5,1200.25,a b\n-2,,c\n3e2,7,a b\n"
 
@@ -34,6 +37,8 @@ def table_of(tmp_path, content, name="t.csv"):
         CLEAN.replace(",,", ",NA,"),
         CLEAN.replace(",,", ", ? ,"),
         CLEAN.replace("1200.25", '"1,200.25"').replace("-2", "−2"),
+        CLEAN.replace("1200.25", "1\u202f200.25"),
+        CLEAN.replace("-2,", "size,mass kg,kind\n-2,"),
         CLEAN.replace("size,mass kg", "SIZE,Mass  KG"),
     ],
 )
@@ -166,3 +171,68 @@ def test_bad_groups_and_targets_are_named(trials, targets, message):
     )
     with pytest.raises(InputError, match=message):
         split_table(read_table(frame), None, targets, None, (), 0, "trial")
+
+
+def test_workbooks_and_parquet_read_as_the_csv_does(tmp_path):
+    frame = pd.read_csv(io.StringIO(CLEAN))
+    frame.set_index("size").to_parquet(tmp_path / "t.parquet")
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame([["Weighings, January"]]).to_excel(book, sheet_name="Data", header=False, index=False)
+        frame.to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
+        frame[:1].to_excel(book, sheet_name="Notes")
+    for name in ("t.parquet", "t.xlsx#data"):
+        table = read_table(tmp_path / name)
+        assert sorted(table.frame.columns) == ["kind", "mass kg", "size"]
+        np.testing.assert_array_equal([table.numbers("size"), table.numbers("mass kg")], frame.iloc[:, :2].T)
+        assert labels_of(table, "kind") == {"a b": 2, "c": 1}
+    assert table.where(1, "size").endswith("row 5, column 'size'")
+    with pytest.raises(InputError, match=r"'Data', 'Notes'. Name one, as in .*t.xlsx#Data"):
+        read_table(tmp_path / "t.xlsx")
+    for name in ("bad.xlsx", "bad.parquet", "bad.csv.gz"):
+        with pytest.raises(InputError, match="Cannot read"):
+            table_of(tmp_path, CLEAN, name)
+
+
+def test_sections_join_and_bad_rows_go_only_on_request(tmp_path):
+    header, *rows = rule_table(40).to_csv(index=False).splitlines()
+    lines = ["North", header, *rows[:20], "", "South", header.upper(), *rows[20:]]
+    table = table_of(tmp_path, "\n".join(lines))
+    assert table.numbers("heat").tolist() == rule_table(40).heat.tolist() and "24, 25" in table.notes[0]
+    lines[3], lines[30], lines[31] = "1 2,3,fine", "1,2,3,4,5,6,fine", "1,2O,3,fine"
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    with pytest.raises(InputError, match=r"line 4: 3 cells.* 1 more row.*--drop-bad-rows"):
+        tables_of(load_project(tmp_path / "t.csv", target="state"))
+    table = tables_of(load_project(tmp_path / "t.csv", target="state", drop_bad_rows=True))[0]
+    assert table.numbers("load").tolist() == rule_table(40).load.drop([1, 25, 26]).tolist()
+    assert table.notes[1].endswith("cells: 4, 31.") and table.notes[2].endswith("'load' is not a number: 32.")
+
+
+def test_a_cell_of_several_lines_does_not_shift_the_line_numbers(tmp_path):
+    with pytest.raises(InputError, match="line 5, column 'a'"):
+        table_of(tmp_path, 'a,b\n1,"two\nlines"\n2,x\n3O,y\n').numbers("a")
+
+
+def test_ids_and_dates_are_left_out_unless_kept():
+    shuffled, days = np.random.default_rng(0).permutation(9000)[:600], [f"{k % 9 + 1}/2/2020" for k in range(600)]
+    odd = {"patientId": shuffled, "n": range(1, 601), "Sample Number": np.arange(600) % 150, "taken": days}
+    table = read_table(rule_table().assign(**odd, **{"number of staff": shuffled, "site id": shuffled % 3}))
+    used = ["heat", "load", "noise", "number of staff", "site id"]
+    assert [own.name for own in split_table(table, None, "state", None, (), 0)[0].features] == used
+    assert len(split_table(table, None, "state", None, (), 0, keep=list(odd))[0].features) == 9
+    assert "n" in [own.name for own in split_table(table, None, "heat", None, (), 0)[0].features]
+
+
+@pytest.mark.parametrize(
+    ("columns", "target", "named"),
+    [
+        ({}, "state", None),
+        ({"sum": lambda t: t.heat * t.load}, "sum", None),
+        ({"code": lambda t: t.state.str.upper().str[:2]}, "state", "'code'"),
+        ({"bill": lambda t: (t.state == "alarm") * 50 + t.noise}, "state", "'bill'"),
+        ({"tripped": lambda t: (t.state == "alarm") & (t.noise > 7)}, "state", "'tripped'"),
+        ({"sum": lambda t: t.heat + 3 * t.load + 1}, "sum", "'heat', 'load'"),
+    ],
+)
+def test_a_column_that_gives_the_target_away_is_pointed_out(columns, target, named):
+    notes = [note for note in split(rule_table().assign(**columns), target)[2] if "give it away" in note]
+    assert [f" {named}, which" in note for note in notes] == [True] * bool(named)

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 from support import (
+    WIDE,
     builder_for,
     by_hand,
     design_of,
@@ -18,8 +19,6 @@ from sheffer import CheckError
 from sheffer.cells import kinds
 from sheffer.cells.words import Word
 from sheffer.fabric import Grid, compile_design, listing
-
-WIDE = Grid(2, 3, 24)
 
 
 def forest(trees, classes=2, inputs=8, seed=0):

@@ -1,14 +1,15 @@
 import json
+import resource
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import snapshot
 
 import sheffer
 from sheffer import InputError
+from sheffer.workspace import Workspace
 
 JOB = {"formula": "x + z", "ranges": "x=0:1 z=0:1", "max_nrmse": 0.1}
 
@@ -71,18 +72,50 @@ def test_an_interrupted_build_leaves_the_last_good_folder(stop, exported_formula
     assert process.returncode != 0 and snapshot(exported_formula) == before
 
 
-def test_a_full_disk_leaves_the_last_good_folder(exported_formula, monkeypatch):
-    before, write = snapshot(exported_formula), Path.write_bytes
-
-    def fills_up(path, content):
-        if b'"generator"' in content:
-            raise OSError(28, "No space left on device")
-        return write(path, content)
-
-    monkeypatch.setattr(Path, "write_bytes", fills_up)
-    with pytest.raises(InputError, match="No space left"):
-        sheffer.train(out=exported_formula, **JOB)
+def test_a_full_disk_leaves_the_last_good_folder(exported_formula):
+    before, (_, hard) = snapshot(exported_formula), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, hard))  # design.json fits, and the test rows do not
+    try:
+        with pytest.raises(InputError, match=r"Cannot write to .*File too large"):
+            sheffer.train(out=exported_formula, **JOB)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (hard, hard))
     assert snapshot(exported_formula) == before
+
+
+KILLED = """
+import os, sys
+from sheffer.workspace import Workspace
+space, calls = Workspace(sys.argv[1]), []
+space.restart(space.design, {})
+for name in "abc":
+    space.write(f"new/{name}", name)
+def dying(call):
+    return lambda *a, **k: os._exit(9) if len(calls) == int(sys.argv[2]) else calls.append(0) or call(*a, **k)
+for name in ("fsync", "rename", "replace", "unlink"):
+    setattr(os, name, dying(getattr(os, name)))
+space.commit()
+"""
+
+
+@pytest.mark.parametrize(("calls", "is_new"), [(3, False), (6, False), (7, True), (9, True), (13, True)])
+def test_a_kill_in_mid_commit_leaves_the_old_files_or_the_new(exported_formula, calls, is_new):
+    old = {name: content for name, content in snapshot(exported_formula).items() if name != "report.json"}
+    assert subprocess.run([sys.executable, "-c", KILLED, exported_formula, str(calls)]).returncode == 9
+    sheffer.report(exported_formula)
+    now = {name: content for name, content in snapshot(exported_formula).items() if not name.startswith("report.")}
+    assert now == ({"design.json": old["design.json"], **{f"new/{k}": k.encode() for k in "abc"}} if is_new else old)
+
+
+def test_a_step_never_overwrites_a_build_that_came_between(exported_formula):
+    slow, slow_build = Workspace(exported_formula), Workspace(exported_formula)
+    slow_build.restart(slow.design, {})
+    between = snapshot(sheffer.export(sheffer.train(out=exported_formula, **JOB)).folder)
+    with pytest.raises(InputError, match="Another command changed"):
+        slow.commit()
+    assert snapshot(exported_formula) == between
+    slow_build.commit()
+    assert set(snapshot(exported_formula)) == {"design.json", "report.json"}
 
 
 def test_a_report_never_shows_results_of_other_verilog(exported_formula):

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from amaranth.sim import Simulator
-from support import builder_for, by_hand, design_of, in_verilator, plain_port, random_codes, random_design
+from support import builder_for, by_hand, design_of, in_verilator, on_both, plain_port, random_codes, random_design
 
 from sheffer.cells import Port, kinds
 from sheffer.hdl import Pipeline, to_verilog
@@ -59,7 +59,7 @@ def test_one_rounding_rule_and_negation_of_the_most_negative_code():
     codes = [[-16], [-7], [-6], [-5], [-2], [-1], [1], [2], [5], [6], [15]]
     rounded = [-4, -2, -1, -1, 0, 0, 0, 1, 1, 2, 4]
     wanted = [[nearest, -code, 0] for nearest, (code,) in zip(rounded, codes, strict=True)]
-    assert design.circuit.evaluate(np.array(codes)).tolist() == in_verilator(design, codes).tolist() == wanted
+    assert on_both(design, codes) == wanted
     coarse_port = Port(name="x", bits=5, signed=True, offset=0.0, step=4.0)
     assert coarse_port.encode(np.array(codes)[:, 0]).tolist() == rounded
 
@@ -81,20 +81,22 @@ def test_no_term_or_class_is_dropped_and_the_lowest_index_wins_ties(period_ns):
         for row in rows
     ]
     # Rows go in back to back, so a path of another depth would mix neighbours.
-    assert design.circuit.evaluate(np.array(rows)).tolist() == in_verilator(design, rows, period_ns).tolist() == wanted
+    assert on_both(design, rows, period_ns) == wanted
 
 
-def test_nothing_wraps_at_the_end_codes():
-    ports = [plain_port("a", 16), plain_port("b", 16, signed=True), plain_port("c", 16, signed=True)]
+@pytest.mark.parametrize("bits", [11, 16])
+def test_nothing_wraps_at_the_end_codes(bits):
+    ports = [plain_port("a", bits), plain_port("b", bits, signed=True), plain_port("c", bits, signed=True)]
     builder, (a, b, c) = builder_for(ports)
     outputs = [
         builder.sum([(a, 7), (b, -5), (c, 3)], -1),
         builder.add(kinds.Mul((b, c))),
         builder.add(kinds.Mul((a, b))),
     ]
-    rows = list(itertools.product((0, 65535), (-32768, 32767), (-32768, 32767)))
+    rows = list(itertools.product((0, 2**bits - 1), *[(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)] * 2))
     wanted = [[7 * a - 5 * b + 3 * c - 1, b * c, a * b, 0] for a, b, c in rows]
-    assert in_verilator(design_of(builder, ports, outputs), rows).tolist() == wanted
+    design = design_of(builder, ports, outputs)
+    assert (on_both(design, rows) if bits == 11 else in_verilator(design, rows).tolist()) == wanted
 
 
 @pytest.mark.parametrize(("bits", "step"), [(8, 1 / 4), (16, 1 / 1024)])
@@ -112,4 +114,4 @@ def test_users_text_stays_inside_its_comment():
     design = design_of(builder, ports, [builder.sum([(a, 1), (b, 1)])])
     header = [line for line in to_verilog(Pipeline(design)).splitlines() if line.startswith("// in_")]
     assert len(header) == 2 and not set("*`") & set("".join(header))
-    assert in_verilator(design, [[3, 2]]).tolist() == [[5, 0]]
+    assert on_both(design, [[3, 2]]) == [[5, 0]]

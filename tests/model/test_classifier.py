@@ -7,7 +7,7 @@ import torch
 from sklearn.datasets import load_digits, load_wine
 from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.model_selection import train_test_split
-from support import by_the_printed_rules, in_verilator, rule_table
+from support import by_the_printed_rules, in_verilator, on_both, rule_table
 
 import sheffer
 from sheffer.data.dataset import split_table
@@ -42,7 +42,7 @@ def test_torch_integer_rtl_and_printed_rules_agree_on_and_beside_each_threshold(
     for engine in ("float", "integer"):
         assert sheffer.predict(result, rows, engine=engine).state.tolist() == wanted
     assert [
-        ("open", "shut")[code] for code in in_verilator(result.design, result.design.encode(rows.to_numpy()))[:, 0]
+        ("open", "shut")[code] for code, _ in on_both(result.design, result.design.encode(rows.to_numpy()))
     ] == wanted
 
 

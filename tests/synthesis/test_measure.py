@@ -5,6 +5,7 @@ from sheffer import ToolError
 from sheffer.hdl import Pipeline, describe_ports, to_verilog
 from sheffer.parts import PARTS
 from sheffer.synthesis import place_and_route, synthesize
+from sheffer.tools import run_yowasp
 
 
 def adder(bits):
@@ -28,3 +29,9 @@ def test_a_tool_that_fails_gives_its_name_and_its_log():
     verilog, ports = adder(2)
     with pytest.raises(ToolError, match=r"(?s)yosys failed\. Its log is .*yosys\.log.*syntax error"):
         synthesize(verilog.replace("endmodule", "oops", 1), ports, PARTS["ecp5-85f"])
+
+
+def test_an_error_late_in_synthesis_is_not_lost(tmp_path):
+    (tmp_path / "core.v").write_text(adder(2)[0])
+    with pytest.raises(ToolError, match="No such command: oops"):
+        run_yowasp("yosys", ["-q", "-p", "read_verilog core.v; synth_ice40; oops"], tmp_path)

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader
 from sheffer.board_file import Board
 from sheffer.boards.clocks import Clock
 from sheffer.errors import CheckError, ToolError
-from sheffer.parts import LOGIC_TABLES, PARTS, Part
+from sheffer.parts import LOGIC_TABLES, PARTS, Part, synthesis_script
 from sheffer.progress import working
 from sheffer.tools import run, run_yowasp, scratch, yowasp_version
 
@@ -49,7 +49,7 @@ def build_bitstream(board: Board, clock: Clock, core: str, sources: dict[str, st
     """Tries a few placements, until one meets the clock. The best is returned even if none does."""
     part = PARTS[board.part]
     script = f"read_verilog core.v; {LOGIC_TABLES * (not fabric)}read_verilog shell.v top.v; "
-    script += f"{part.full_recipe} -top sheffer_board -json top.json"
+    script += f"{synthesis_script(part.full_recipe, 'sheffer_board')} -json top.json"
     flags = [*_device_flags(part, board), "--json", "top.json", "--freq", f"{clock.mhz:g}", "--timing-allow-fail"]
     with scratch(sources | {"core.v": core}) as folder:
         working(f"synth: the whole top for the {board.title}, in Yosys {yowasp_version('yosys')}")

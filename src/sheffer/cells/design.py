@@ -16,8 +16,10 @@ from sheffer.cells.names import is_module_name
 from sheffer.cells.ports import Port, encoded
 from sheffer.cells.rewrites import with_saturation
 from sheffer.errors import InputError
+from sheffer.files import limited_bytes
 
 FORMAT = 1
+MAX_CELLS, MAX_NUMBERS, _MOST_MB = 2_000_000, 16_000_000, 250
 
 
 @dataclass(frozen=True)
@@ -127,20 +129,27 @@ class Design:
     @classmethod
     def load(cls, path: str | Path) -> "Design":
         """Read a design.json, and check it whole."""
+        content = limited_bytes(path, _MOST_MB)
+        if content.count(b"{") > MAX_CELLS or content.count(b",") > MAX_NUMBERS:
+            raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells or {MAX_NUMBERS:,} numbers.")
         try:
-            fields = json.loads(Path(path).read_bytes(), parse_constant=_refuse_constant)
+            fields = json.loads(content, parse_constant=_refuse_constant, parse_int=_whole)
             version = fields.get("format") if isinstance(fields, dict) else None
             if version != FORMAT:
-                raise ValueError(f"its format is {version!r}, and this sheffer reads format {FORMAT}")
+                remedy = ". Upgrade sheffer" * (isinstance(version, int) and version > FORMAT)
+                raise ValueError(f"its format is {version!r}, and this sheffer reads format {FORMAT}{remedy}")
             return _ADAPTER.validate_python(fields)
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         except ValidationError as error:
             first = error.errors()[0]
             reason = " ".join([".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")])
             raise InputError(f"{path} is damaged: {reason.strip()}.") from error
         except (ValueError, OverflowError, RecursionError) as error:
             raise InputError(f"{path} cannot be opened: {error}.") from error
+
+
+def _whole(digits: str) -> int | float:
+    """One that no wire could hold is a real number."""
+    return number if abs(number := int(digits)) < 1 << 63 else float(number)
 
 
 def _refuse_constant(word: str) -> NoReturn:

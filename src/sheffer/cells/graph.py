@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sheffer.cells.kinds import Array, Cell, Const, Input
+from sheffer.cells.kinds import Array, Cell, Const, Input, Sum, Table
 
 _VALUES_AT_ONCE = 1 << 22  # keeps memory level, however many rows there are
 
@@ -35,6 +35,10 @@ class Graph:
                 raise ValueError(f"cell {place} reads a cell that does not come before it")
             if (len(cell.sources) != cell.arity) if cell.arity is not None else not cell.sources:
                 raise ValueError(f"cell {place} ({cell.kind}) cannot have {len(cell.sources)} sources")
+            if isinstance(cell, Sum) and len(cell.weights) != len(cell.sources):
+                raise ValueError(f"cell {place} needs one weight for each source")
+            if isinstance(cell, Table) and not cell.entries:
+                raise ValueError(f"cell {place} is a table with no entries")
         if not all(0 <= output < len(self.cells) for output in self.outputs):
             raise ValueError("an output names a cell that is not there")
         if self.origins and len(self.origins) != len(self.cells):

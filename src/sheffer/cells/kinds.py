@@ -234,8 +234,10 @@ class Table(_Cell):
     kind: Literal["table"] = "table"
 
     def apply(self, *values: Array) -> Array:
-        address = np.nan_to_num(values[0], nan=-1).astype(np.int64) if values[0].dtype.kind == "f" else values[0]
-        return np.asarray(self.entries)[address]
+        address, last = values[0], len(self.entries) - 1
+        if address.dtype.kind == "f":
+            address = np.nan_to_num(address, nan=last).clip(0, last).astype(np.int64)
+        return np.asarray(self.entries).take(address, mode="clip")
 
     def bounds(self, *intervals: Interval) -> Interval:
         low, high = intervals[0]

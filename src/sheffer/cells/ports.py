@@ -36,8 +36,8 @@ class Port:
             raise ValueError(f"port {self.name!r} cannot have {self.bits} bits")
         if self.labels is None and not (self.offset is not None and self.step and self.step > 0):
             raise ValueError(f"port {self.name!r} needs labels, or an offset and a positive step")
-        if self.labels is not None and not 0 < len(self.labels) <= 1 << self.bits:
-            raise ValueError(f"port {self.name!r} cannot hold {len(self.labels)} labels in {self.bits} bits")
+        if self.labels is not None and (self.signed or not 0 < len(self.labels) <= 1 << self.bits):
+            raise ValueError(f"port {self.name!r} cannot hold {len(self.labels)} labels in {self.bits} unsigned bits")
 
     @classmethod
     def category(cls, name: str, labels: Sequence[str], *, gaps: bool = False) -> Self:

@@ -1,6 +1,5 @@
 """From a table and a target to training, validation and test rows."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,16 +11,15 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, Str
 
 from sheffer.cells.kinds import Array
 from sheffer.data.columns import Column, label_codes, labels_of, real_rows
+from sheffer.data.features import column_of, features_of, holds_numbers
+from sheffer.data.leaks import leaks
 from sheffer.data.table import Table
 from sheffer.errors import InputError
 
 MIN_ROWS = 10
 MAX_CLASSES = 1000
-MAX_CATEGORIES = 64
 _MOST_NUMBERED_CLASSES = 32
-_DRESSED_NUMBER = r"[-+($€£ ]*\d[\d.,]*\D{0,8}"  # with a unit, a currency, brackets or a sign at the end
-_MOST_DRESSED_LABELS = 12  # a few, such as 1st and 2nd, are categories
-_ID_NAME = r"(?i)^\(column |^unnamed|\b(u?id|udi|idx|index|row|no|nr|number|serial|sample)\b|#"
+_LEAK_ROWS = 5000
 _TEST_SHARE = 0.2
 _VALIDATION_SHARE = 0.15
 
@@ -82,20 +80,21 @@ def split_table(
     group: str | None = None,
     named: Mapping[str, bool] | None = None,
     fold: tuple[int, int] | None = None,
+    keep: Sequence[str] = (),
 ) -> tuple[Dataset, Rows, list[str]]:
     """The dataset, the test rows, and notes on all that was guessed or left out. A ``group``'s rows stay together.
 
     ``named`` holds the names that rules use, and whether a must-rule does. A ``fold``, by its number and their count,
-    takes the place of the test rows.
+    takes the place of the test rows. Columns to ``keep`` are never taken for ids or dates.
     """
-    notes: list[str] = []
+    notes = [*table.notes, *(test.notes if test else ())]
     whole = table
     names = list(dict.fromkeys(map(table.find, [target] if isinstance(target, str) else target)))
     for name in names:
         table = _with_target(table, name, [] if named else notes)
     if len(table.frame) < MIN_ROWS:
         raise InputError(f"{table.source} has {len(table.frame)} rows with a target; at least {MIN_ROWS} are needed.")
-    if len(names) > 1 and (odd := [name for name in names if task == "classify" or not _holds_numbers(table, name)]):
+    if len(names) > 1 and (odd := [name for name in names if task == "classify" or not holds_numbers(table, name)]):
         raise InputError(f"Several targets must all be quantities, and {odd[0]!r} holds classes.")
     goals, ys = zip(
         *(_target(table, name, "regress" if len(names) > 1 else task, notes) for name in names), strict=True
@@ -117,7 +116,7 @@ def split_table(
 
     left_out = {*names, group, *map(table.find, ignore)}
     layout = tuple(name for name in table.frame.columns if name not in left_out)
-    columns = _features(table, layout, train, notes)
+    columns = features_of(table, layout, train, set(map(table.find, keep)), bool(goal.labels), notes)
     if not columns:
         raise InputError(f"{table.source} has no column to learn {names[0]!r} from. {' '.join(notes)}".strip())
     count, unlabelled = len(columns), np.zeros((0, 0))
@@ -134,6 +133,8 @@ def split_table(
     x = real_rows(table, columns)
     test_rows = _test_rows(test, columns, goals, notes) if test else Rows(x[held_out], y[held_out])
     parts = Rows(x[train], y[train]), Rows(x[validation], y[validation])
+    sample = np.random.default_rng(0).permutation(train)[:_LEAK_ROWS]
+    notes += leaks(columns[:count], goals, x[sample, :count], y[sample])
     features, watched = tuple(columns[:count]), tuple(columns[count:])
     return Dataset(features, goal, *parts, layout, goals[1:], watched, unlabelled), test_rows, notes
 
@@ -146,7 +147,7 @@ def _with_named(
     for name in filter(table.has, sorted(named)):
         found[table.find(name)] = found.get(table.find(name), False) or named[name]
     others = found.keys() - {*targets, *(column.name for column in features)}
-    columns = [*features, *(_column(table, name, train) for name in table.frame.columns if name in others)]
+    columns = [*features, *(column_of(table, name, train) for name in table.frame.columns if name in others)]
     if empty := [own.name for own in columns if own.labels == ()]:
         raise InputError(f"A rule reads {empty[0]!r}, which is empty in the training rows.")
     return [replace(own, gaps=True) if own.labels and found.get(own.name) else own for own in columns]
@@ -202,18 +203,8 @@ def _with_target(table: Table, target: str, notes: list[str]) -> Table:
     return replace(table, frame=table.frame[present])
 
 
-def _holds_numbers(table: Table, name: str) -> bool:
-    """Whether most cells are numbers. A few that are not are then an error, and never a category."""
-    values, bad = table.parse(name)
-    if np.isfinite(values).sum() > bad.sum():
-        return True
-    texts = table.texts(name)[1]
-    dressed = sum(bool(re.fullmatch(_DRESSED_NUMBER, text)) for text in texts)
-    return dressed > max(len(texts) / 2, _MOST_DRESSED_LABELS)
-
-
 def _target(table: Table, name: str, task: Task | None, notes: list[str]) -> tuple[Column, Array]:
-    if task == "regress" or (task is None and _holds_numbers(table, name)):
+    if task == "regress" or (task is None and holds_numbers(table, name)):
         values = table.numbers(name)
         distinct = np.unique(values)
         few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) / 5) and (distinct % 1 == 0).all()
@@ -270,44 +261,9 @@ def _split_groups(rows: Array, classes: Array, groups: Array, share: float, seed
     return rows[~held[members]], rows[held[members]]
 
 
-def _column(table: Table, name: str, train: Array) -> Column:
-    missing = table.declared.get(name, ())
-    if _holds_numbers(table, name):
-        return Column(name, None, bool(missing or np.isnan(table.numbers(name)).any()), missing)
-    counts = labels_of(table, name, train)
-    labels = tuple(sorted(counts, key=lambda label: -counts[label]))
-    return Column(name, labels, bool(missing or (table.texts(name)[0] < 0).any()), missing)
-
-
 def _is_complete(x: Array, columns: Sequence[Column]) -> Array:
     """Whether a row has gaps only in columns that may."""
     return ~(np.isnan(x) & ~np.array([column.gaps for column in columns])).any(axis=1)
-
-
-def _features(table: Table, names: Sequence[str], train: Array, notes: list[str]) -> list[Column]:
-    """The columns that can be features. Only their kinds and their gaps come from all rows."""
-    columns = []
-    faults: dict[str, list[str]] = {}
-    for name in names:
-        column = _column(table, name, train)
-        if column.labels is None:
-            values = table.numbers(name)
-            levels = len(np.unique(values[train][~np.isnan(values[train])]))
-            counting = bool((np.diff(values) == 1).all())
-            fault = "numbering the rows" if counting and re.search(_ID_NAME, name.replace("_", " ")) else None
-            if counting and not fault:
-                notes.append(f"{name!r} counts up from row to row. If it only numbers them, --ignore it.")
-        else:
-            levels = len(column.labels)
-            fault = "holding too many different texts" if levels > min(MAX_CATEGORIES, len(train) / 2) else None
-        if fault or levels < 2:
-            faults.setdefault(fault or "being constant", []).append(repr(name))
-        else:
-            columns.append(column)
-    for fault, dropped in faults.items():
-        listed = ", ".join(dropped[:8]) + ", ..." * (len(dropped) > 8)
-        notes.append(f"Left out {len(dropped)} column(s), for {fault}: {listed}.")
-    return columns
 
 
 def _test_rows(table: Table, columns: Sequence[Column], targets: Sequence[Column], notes: list[str]) -> Rows:

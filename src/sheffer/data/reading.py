@@ -1,137 +1,112 @@
-"""Reading a table as people save it: any usual separator, decimal commas, titles, empty rows, stray spaces."""
+"""A table from a file of any usual kind, or from a DataFrame. One that is too large is refused before it is loaded."""
 
 import csv
 import gzip
-import io
 import re
-import warnings
+import zipfile
 import zlib
-from collections import Counter
-from dataclasses import dataclass
-from functools import cache
-from itertools import islice
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pandas as pd
 
-from sheffer.data.table import MISSING, NUMBER, Table
+from sheffer.data.delimited import distinct, parse_csv
+from sheffer.data.table import Table, check_size, fold
 from sheffer.errors import InputError
 
-_SEPARATORS = "\t;|,"
-_HEAD_LINES = 200
-_COMMA_THAT_CANNOT_GROUP = r"\d,(\d{1,2}|\d{4,})\b|\b0,\d"
+_MOST_BYTES, _LONGEST_LINE = 2_000_000_000, 1 << 22
+_MOST_SHEET_BYTES, _MOST_SHEET_CELLS = 500_000_000, 20_000_000
 
 
-def read_table(source: Any) -> Table:
-    """A table from a CSV file, which may be gzipped, or from a pandas DataFrame."""
+def read_table(source: Any, drop_bad_rows: bool | None = None) -> Table:
+    """``drop_bad_rows`` is None for a command that has no such option."""
     if isinstance(source, pd.DataFrame):
-        names = _distinct([str(name) for name in source.columns], "The DataFrame")
-        return Table(source.set_axis(names, axis=1).reset_index(drop=True), "The DataFrame", "row")
+        return _of_frame(source, "The DataFrame")
     if not isinstance(source, str | Path):
-        raise InputError(f"A table is the path of a CSV file or a pandas DataFrame, not a {type(source).__name__}.")
+        raise InputError(f"A table is the path of a file or a pandas DataFrame, not a {type(source).__name__}.")
     try:
-        with (gzip.open if str(source).lower().endswith(".gz") else open)(source, "rb") as file:
-            content = file.read()
-        if b"\0" in content:
-            raise UnicodeError
-        return _parse_csv(content, str(source))
-    except UnicodeError as error:
-        raise InputError(f"{source} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-    except (OSError, EOFError, zlib.error) as error:
+        if book := re.fullmatch(r"(?is)(.*\.xls[xm])(?:#(.+))?", str(source)):
+            return replace(parse_csv(_sheet(book[1], book[2]), str(source), drop_bad_rows), row_word="row")
+        if Path(source).suffix.lower() in (".parquet", ".pq"):
+            return _of_frame(_parquet(source), str(source))
+        return parse_csv(_text_file(source), str(source), drop_bad_rows)
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from error
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"{source} is not a well-formed table: {str(error).split('error: ')[-1].strip()}.") from error
 
 
-def _distinct(names: list[str], source: str) -> list[str]:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{source} has more than one column named {repeated[0]!r}.")
-    return names
+def _of_frame(frame: pd.DataFrame, source: str) -> Table:
+    check_size(source, *frame.shape)
+    names = distinct([str(name) for name in frame.columns], source)
+    return Table(frame.set_axis(names, axis=1).reset_index(drop=True), source, "row")
 
 
-@dataclass(frozen=True, order=True)
-class _Layout:
-    """The top of a file, as one separator reads it. Layouts that fit better sort later."""
-
-    fit: tuple[bool, bool, int]
-    separator: str
-    header_line: int
-    header: list[str]
-
-
-def _layout(lines: list[str], separator: str) -> _Layout:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader if "".join(row).strip()]
-    if not rows:
-        return _Layout((False, False, 0), separator, 0, [])
-    width, count = max(Counter(len(row) for _, row in rows).items(), key=lambda item: item[::-1])
-    used = [sum(map(bool, row[1:])) + 1 for _, row in rows]  # an index column may have no name
-    # A title is shorter than the rows, or is padded to their width with empty cells.
-    widest = min(max(used), width)
-    tops = (top for top, filled in zip(rows, used, strict=True) if len(top[1]) >= widest and 2 * filled > widest)
-    line, header = next(tops)
-    splits = min(width, len(header)) > 1 and 2 * count >= len(rows)
-    named = not any(re.fullmatch(NUMBER, cell) for cell in header)
-    return _Layout((splits and named, splits, count), separator, line, header)
+def _text_file(source: str | Path) -> bytes:
+    opened: Callable[[], Any] = partial(gzip.open if str(source).lower().endswith(".gz") else open, source, "rb")
+    if Path(source).is_file():  # A pipe can be read only once.
+        with opened() as file:
+            size = lines = 0
+            while block := file.read(_LONGEST_LINE):
+                size, lines = size + len(block), lines + (ends := block.count(b"\n") or block.count(b"\r"))
+                check_size(source, lines - 1, 1)
+                if size > _MOST_BYTES or (not ends and len(block) == _LONGEST_LINE):
+                    raise InputError(
+                        f"{source} is over the limit of 2 GB of text, or of 4 MB on a line. Take a sample."
+                    )
+    with opened() as file:
+        return bytes(file.read())
 
 
-def _text(content: bytes, skipped_lines: int = 0) -> TextIO:
-    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig")
-    for _ in range(skipped_lines):
-        text.readline()
-    return text
+def _sheet(path: str, wanted: str | None) -> bytes:
+    """As CSV, so that its titles and empty rows are read as any others are."""
+    from python_calamine import CalamineError
+
+    _check_book(path)
+    try:
+        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    except (CalamineError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as a workbook: {error}.") from error
+    filled = [name for name, cells in sheets.items() if not cells.empty]
+    chosen = [name for name in filled if wanted is None or fold(name) == fold(wanted)]
+    if len(chosen) != 1 and filled:
+        raise InputError(f"{path} has the sheets {', '.join(map(repr, filled))}. Name one, as in {path}#{filled[0]}.")
+    return sheets[chosen[0]].to_csv(header=False, index=False, sep="\t").encode() if chosen else b""
 
 
-def _parse_csv(content: bytes, source: str) -> Table:
-    lines = list(islice(_text(content), _HEAD_LINES))
-    layouts = [_layout(lines, separator) for separator in _SEPARATORS]
-    # A file of one column has no separator, so its commas are decimal ones.
-    layout = max(layouts) if max(layouts).fit[1] else layouts[0]
-    if not layout.header:
-        raise InputError(f"{source} is empty.")
-    names = _distinct([cell or f"(column {place + 1})" for place, cell in enumerate(layout.header)], source)
-    sample = "".join(lines[layout.header_line :])
-    decimal_comma = layout.separator != "," and re.search(_COMMA_THAT_CANNOT_GROUP, sample)
+def _check_book(path: str) -> None:
+    """The reader fills the whole rectangle of a sheet, so one stray cell could take all the memory."""
+    with zipfile.ZipFile(path) as book:
+        if sum(part.file_size for part in book.infolist()) > _MOST_SHEET_BYTES:
+            raise InputError(f"{path} unpacks to more than the limit of 500 MB. Save the sheet as CSV.")
+        for name in (own for own in book.namelist() if "worksheets/" in own):
+            rows = columns = 0
+            for cell in re.finditer(rb'<c r="([A-Z]+)(\d+)"[^>/]*>', book.read(name)):
+                rows, columns = int(cell[2]), max(columns, _column_number(cell[1]))
+            if rows * columns > _MOST_SHEET_CELLS:
+                raise InputError(
+                    f"A sheet of {path} spans {rows:,} rows and {columns:,} columns, and the limit is "
+                    f"{_MOST_SHEET_CELLS:,} cells. Clear any stray cells, or save it as CSV."
+                )
 
-    def read(dtype: dict[int, type] | None = None) -> pd.DataFrame:
-        # A column of mixed types is read again as text, and a long row shows in the one spare column.
-        with warnings.catch_warnings(action="ignore"):
-            frame = pd.read_csv(
-                _text(content, layout.header_line),
-                sep=layout.separator,
-                names=range(len(names) + 1),
-                index_col=False,
-                dtype=dtype,
-                decimal="," if decimal_comma else ".",
-                na_values=MISSING,
-                keep_default_na=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-            )
-        return frame.set_axis(range(layout.header_line + 1, layout.header_line + 1 + len(frame)))
+
+@cache
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _parquet(source: str | Path) -> pd.DataFrame:
+    from pyarrow import ArrowException, parquet
 
     try:
-        frame = read()
-    except pd.errors.ParserError:
-        _filled_rows(content, layout, source)
-        raise
-    last = max(place for place, cell in enumerate(layout.header) if cell)
-    if frame[last].isna().any() or frame[len(names)].notna().any():
-        frame = frame[_filled_rows(content, layout, source)]
-    kept = [place for place, cell in enumerate(layout.header) if cell or frame[place].notna().any()]
-    as_typed = cache(lambda name: read({names.index(name): str})[names.index(name)])
-    return Table(frame[kept].set_axis([names[place] for place in kept], axis=1), source, "line", as_typed)
-
-
-def _filled_rows(content: bytes, layout: _Layout, source: str) -> list[bool]:
-    """Which rows are not empty. pandas pads a short row with gaps, though its cells may have slipped, so look."""
-    most, least = len(layout.header), max(place + 1 for place, cell in enumerate(layout.header) if cell)
-    reader = csv.reader(_text(content, layout.header_line), delimiter=layout.separator, skipinitialspace=True)
-    filled = []
-    for row in reader:
-        filled.append(bool("".join(row).strip()))
-        if len(row) > most + 1 or (filled[-1] and (len(row) < least or "".join(row[most:]).strip())):
-            line = layout.header_line + reader.line_num
-            raise InputError(f"{source}, line {line}: {len(row)} cells, where the header has {most}.")
-    return filled
+        with open(source, "rb") as content:
+            file = parquet.ParquetFile(content)
+            check_size(source, file.metadata.num_rows, file.metadata.num_columns)
+            frame = file.read().to_pandas()
+    except (ArrowException, ValueError) as error:
+        raise InputError(f"Cannot read {source} as Parquet: {str(error).rstrip('.')}.") from error
+    named = [name for name in frame.index.names if name and name not in frame]
+    return frame.reset_index(named) if named else frame

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,14 +13,29 @@ import pandas as pd
 from sheffer.cells.kinds import Array
 from sheffer.errors import InputError
 
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 20_000_000, 20_000, 600_000_000
 MISSING = ("", "?", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "NULL", "null")
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{group} \u00a0\u202f']\d{{3}})+(?:[{point}]\d*)?"
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+(?:[{point}]\d*)?"
 
 
 def fold(text: str) -> str:
     """What is left of a name or label when letter case, Unicode's spellings and stray spaces do not count."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def check_size(source: object, rows: int, columns: int) -> None:
+    for count, limit, what in (
+        (columns, MAX_COLUMNS, "columns"),
+        (rows, MAX_ROWS, "rows"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ):
+        if count > limit:
+            raise InputError(f"{source} has more than the limit of {limit:,} {what}. Take a sample of them.")
+
+
+def some_of(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:8])) + ", ..." * (len(items) > 8)
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,8 @@ class Table:
     """Gives a column's own text, where the frame holds numbers or truths that were read from it."""
     declared: Mapping[str, tuple[float | str, ...]] = field(default_factory=dict)
     """For some columns, the values that were declared to mean a missing one. The frame has gaps for them."""
+    notes: tuple[str, ...] = ()
+    """On the lines that were left out."""
 
     def has(self, name: str) -> bool:
         return name in self.frame or fold(name) in self._by_folded_name
@@ -86,6 +103,8 @@ class Table:
         column = self.frame[name]
         if self.as_typed and not isinstance(column.dtype, pd.StringDtype):
             column = self.as_typed(name).loc[column.index]
+        if column.dtype == object:  # It may hold lists.
+            column = column.map(lambda cell: cell if isinstance(cell, Hashable) else str(cell))
         places, cells = pd.factorize(column)
         texts = [
             str(cell).removesuffix(".0") if isinstance(cell, float) else " ".join(str(cell).split()) for cell in cells
@@ -119,7 +138,8 @@ class Table:
             row = int(bad.argmax())
             raise InputError(
                 f"{self.where(row, name)}: {str(self.frame[name].iloc[row]).strip()!r} is not a finite number. "
-                "Write it as a plain number, leave the cell empty if the value is missing, or --ignore the column."
+                "Write it as a plain number, or leave the cell empty if the value is missing. Training can also "
+                "declare it --missing, --drop-bad-rows, or --ignore the column."
             )
         return values
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sheffer.cells import Design, Graph, IntegerBuilder, kinds
-from sheffer.cells.intervals import integer_ranges
 from sheffer.cells.kinds import Array
 from sheffer.cells.ports import described
 from sheffer.data.columns import Column, real_values
@@ -18,12 +17,12 @@ from sheffer.formula.printing import graph_texts
 from sheffer.logic.formulas import Formula, calls_in
 from sheffer.logic.gates import CodeGates, Wire
 from sheffer.logic.knowledge import Knowledge, stored_in
-from sheffer.logic.rows import row_truths
+from sheffer.logic.rows import first_weights, row_truths
 from sheffer.logic.rulebook import Rulebook
 from sheffer.prediction import input_values
 from sheffer.reporting.ballots import ballot_of, terms_of
 from sheffer.reporting.flips import flips
-from sheffer.reporting.rules import is_readable, truth_text
+from sheffer.reporting.rules import readable_truths, truth_text
 
 MOST_ROWS = 100_000
 _ROWS_AT_ONCE = 2048
@@ -53,6 +52,7 @@ def explanations(design: Design, source: Any) -> list[Explanation]:
         parts.append(_terms(design, rows))
     if knowledge:
         book = Rulebook(knowledge)
+        knowledge.check_weights(first_weights(book, np.random.default_rng(0)))
         parts += [_overrides(design, book, codes), _truths(design, book, table, rows, answers)]
     for part in parts:
         for whole, piece in zip(found, part, strict=True):
@@ -64,13 +64,13 @@ def _votes(design: Design, codes: Array) -> Iterator[Explanation]:
     """Read from the integer graph, so that they add up to the circuit's own scores."""
     model, ballot, labels = design.model(), ballot_of(design), design.outputs[0].labels or ()
     graph, texts, tests = ballot.graph, dict[int, str](), dict[int, str]()
-    ranges, voters = integer_ranges(graph, design.code_ranges), [place for own in ballot.votes for place, _ in own]
-    readable = bool(voters) and is_readable(model) and all(ranges[place] == (0, 1) for place in voters)
+    truths_in_words, voters = readable_truths(model), [place for own in ballot.votes for place, _ in own]
+    readable = bool(voters) and truths_in_words.issuperset(voters)
     if readable:
         texts = {place: truth_text(model, place) for place in voters}
         read = {source for cell in graph.cells if isinstance(cell, kinds.Gate) for source in cell.sources}
         leaves = (place for place in sorted({*voters, *read}) if not isinstance(graph.cells[place], kinds.Gate))
-        tests = {place: truth_text(model, place) for place in leaves}
+        tests = {place: truth_text(model, place) for place in leaves if place in truths_in_words}
     for start in range(0, len(codes), _ROWS_AT_ONCE):
         block = codes[start : start + _ROWS_AT_ONCE]
         values = graph.trace(block)

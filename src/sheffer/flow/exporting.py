@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """The export step: a core's Verilog, a fabric's program, the wrappers and the testbench."""
 
 import json

@@ -17,7 +17,7 @@ from sheffer.logic.knowledge import Relations, stored_in
 from sheffer.logic.relations import MOST_ATOMS, Vocabulary, knowledge_base, read_lines
 from sheffer.logic.rulebook import found_name
 from sheffer.logic.syntax import parse, suggestion
-from sheffer.logic.tensors import TensorWorld, circuit_of
+from sheffer.logic.tensors import TensorWorld, circuit_of, first_weights
 from sheffer.progress import working
 from sheffer.project import Project
 from sheffer.rule_options import Logic
@@ -72,6 +72,7 @@ def answers(design: Design, text: str, everything: bool) -> "pd.DataFrame":
 
     if not (relations := stored_in(design, Relations)):
         raise InputError("This design was not trained on --facts. For a rule about its inputs, use `sheffer prove`.")
+    relations.check_weights(first_weights(relations, True, np.random.default_rng(0)))
     node, count = parse(text, "The query"), len(relations.constants)
     formula, free = Vocabulary(relations).open_formula(node)
     if count ** len(free) > 4 * MOST_ATOMS:

@@ -11,6 +11,7 @@ import numpy as np
 from sheffer.cells import Graph, Port, kinds
 from sheffer.cells.names import module_name
 from sheffer.data.dataset import Dataset, Rows, split_table
+from sheffer.data.features import without_bad_cells
 from sheffer.data.reading import read_table
 from sheffer.data.table import Table
 from sheffer.errors import InputError
@@ -52,9 +53,15 @@ def table_job(project: Project) -> list[Trained]:
 
 
 def tables_of(project: Project) -> tuple[Table, Table | None]:
-    table, test = read_table(project.data), None if project.test is None else read_table(project.test)
-    present = {name: values for name, values in project.missing.items() if test and test.has(name)}
-    return table.with_missing(project.missing), test and test.with_missing(present)
+    def cleaned(source: Any, is_test: bool) -> Table:
+        table = read_table(source, project.drop_bad_rows)
+        table = table.with_missing(
+            {name: own for name, own in project.missing.items() if table.has(name) or not is_test}
+        )
+        ignored = [table.find(name) for name in (*project.ignore, project.group or "") if table.has(name)]
+        return without_bad_cells(table, ignored) if project.drop_bad_rows else table
+
+    return cleaned(project.data, False), None if project.test is None else cleaned(project.test, True)
 
 
 def split_for(
@@ -62,7 +69,16 @@ def split_for(
 ) -> tuple[Dataset, Rows, list[str]]:
     named = dict.fromkeys(names_in(project), False) | dict.fromkeys(names_in(project, must=True), True)
     return split_table(
-        table, test, project.target or (), project.task, project.ignore, project.seed, project.group, named, fold
+        table,
+        test,
+        project.target or (),
+        project.task,
+        project.ignore,
+        project.seed,
+        project.group,
+        named,
+        fold,
+        project.keep,
     )
 
 

@@ -42,7 +42,8 @@ class Fabric(wiring.Component):
         chain = Signal(chain_layout(grid), reset_less=True)
         slot, period = (Signal.like(like, reset_less=True) for like in (chain.slot, chain.period))
         wraps = slot == settings.last_slot
-        m.d.sync += [slot.eq(Mux(wraps | ~loader.runs, 0, slot + 1)), period.eq(period + wraps)]
+        # The period could start anywhere, but a 4-state simulator would never get an X out of it.
+        m.d.sync += [slot.eq(Mux(wraps | ~loader.runs, 0, slot + 1)), period.eq(Mux(loader.runs, period + wraps, 0))]
         m.d.sync += [chain.eq(loader.writes), chain.period.eq(period), self.ready_in.eq(wraps & loader.loaded)]
         with m.If(loader.runs):
             m.d.sync += chain.slot.eq(slot)

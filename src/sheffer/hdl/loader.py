@@ -37,7 +37,7 @@ class Loader(wiring.Component):
         grid, writes, expected = self._grid, self.writes, signature(self._grid)
         byte, starts, valid = register(m, "byte", self.data), Signal(), Signal()
         m.d.sync += [valid.eq(self.valid), starts.eq(self.valid & self.start)]
-        m.submodules.crc = crc = CRC32_ISO_HDLC(data_width=8).create()
+        m.submodules.checksum = crc = CRC32_ISO_HDLC(data_width=8).create()
         m.d.comb += [crc.data.eq(byte), crc.valid.eq(valid), crc.start.eq(starts)]
 
         count = Signal(range(settling_clocks(grid)), reset_less=True)

@@ -7,10 +7,12 @@ from amaranth.lib.wiring import In, Out
 from sheffer.cells import Design, kinds
 from sheffer.cells.intervals import integer_ranges
 from sheffer.cells.names import wire_names
+from sheffer.errors import CheckError
 from sheffer.hdl.cells import build_cell, shape_of
 from sheffer.hdl.schedule import is_clocked, schedule
 
 DEFAULT_CLOCK_MHZ = 50.0
+MAX_TABLE_ENTRIES = 1 << 15
 
 
 class Pipeline(wiring.Component):
@@ -22,6 +24,14 @@ class Pipeline(wiring.Component):
 
     def __init__(self, design: Design, *, period_ns: float = 1000 / DEFAULT_CLOCK_MHZ) -> None:
         self.design = design
+        largest = max(
+            (len(c.entries) for c in design.integer.cells if isinstance(c, kinds.Table) and not c.block), default=0
+        )
+        if largest > MAX_TABLE_ENTRIES:
+            raise CheckError(
+                f"A table has {largest:,} entries, and the limit in LUTs is {MAX_TABLE_ENTRIES:,}. Give its input "
+                "fewer bits, or allow block RAM with --bram."
+            )
         self.schedule = schedule(design, period_ns)
         self.latency = self.schedule.latency
         self.input_names = wire_names("in", design.inputs)

@@ -29,7 +29,7 @@ class SerialShell(wiring.Component):
         m.submodules.feeder = feeder = self._feeder
         m.submodules.receiver = receiver = Receiver(self._clocks_per_bit)
         m.submodules.transmitter = transmitter = Transmitter(self._clocks_per_bit)
-        m.submodules.crc = crc = CRC32_ISO_HDLC(data_width=8).create()
+        m.submodules.checksum = crc = CRC32_ISO_HDLC(data_width=8).create()
         m.d.comb += [receiver.rx.eq(self.rx), self.tx.eq(transmitter.tx)]
         core, size = feeder.core, max(feeder.bytes_in, feeder.bytes_out)
         depth = buffer_beats(size, fabric=isinstance(core, Fabric))

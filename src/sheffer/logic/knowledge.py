@@ -1,6 +1,7 @@
 """What a design keeps of its rules, so that it can be explained, proved and queried from design.json alone."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -37,6 +38,14 @@ class Learned(RuleOptions):
 
     def arrays(self) -> dict[str, Array]:
         return {name: np.array(values, float) for name, values in self.weights.items()}
+
+    def check_weights(self, like: Mapping[str, Array]) -> None:
+        with suppress(ValueError, TypeError):
+            if {name: own.shape for name, own in self.arrays().items()} == {
+                name: own.shape for name, own in like.items()
+            }:
+                return
+        raise InputError("design.json is damaged: its weights are not those of its predicates.")
 
     def with_weights(self, arrays: Mapping[str, Array]) -> Self:
         """Seven digits keep all that single precision knows, and the file short."""

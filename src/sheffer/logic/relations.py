@@ -12,6 +12,7 @@ import numpy as np
 from sheffer.cells.kinds import Array
 from sheffer.data.table import fold
 from sheffer.errors import InputError
+from sheffer.files import limited_bytes
 from sheffer.logic.formulas import Call, Constant, Formula, Quantified, atom_of, closed, resolved
 from sheffer.logic.fuzzy import groundings
 from sheffer.logic.knowledge import Relations
@@ -47,11 +48,9 @@ def read_lines(source: Path | Sequence[str]) -> Iterator[Line]:
     """One statement on each line, or several that each end in a full stop. `#` and `%` start a comment."""
     if isinstance(source, Path):
         try:
-            lines, where = source.read_text(encoding="utf-8-sig").splitlines(), f"{source}, line"
+            lines, where = limited_bytes(source, 20).decode("utf-8-sig").splitlines(), f"{source}, line"
         except UnicodeError as error:
             raise InputError(f"{source} is not UTF-8 text. Save it as UTF-8.") from error
-        except OSError as error:
-            raise InputError(f"Cannot read {source}: {error.strerror}.") from error
     else:
         lines, where = list(source), "Fact"
     if len(lines) > 2 * _MOST_FACTS:

@@ -18,7 +18,7 @@ class Ballot:
 
     def scores(self, codes: Array) -> Array:
         winner = self.graph.cells[self.graph.outputs[0]]
-        if isinstance(winner, kinds.Argmax):
+        if isinstance(winner, kinds.Argmax) and len(winner.sources) == len(self.starts):
             return replace(self.graph, outputs=winner.sources).evaluate(codes)
         return np.eye(len(self.starts), dtype=int)[self.graph.evaluate(codes)[:, 0]]
 
@@ -35,5 +35,6 @@ def ballot_of(design: Design) -> Ballot:
     """A design that has no argmax gives one vote to its answer."""
     graph, classes = design.model().integer, len(design.outputs[0].labels or ())
     winner = graph.cells[graph.outputs[0]]
-    terms = [terms_of(graph, s) for s in winner.sources] if isinstance(winner, kinds.Argmax) else [(0, [])] * classes
+    is_vote = isinstance(winner, kinds.Argmax) and len(winner.sources) == classes
+    terms = [terms_of(graph, source) for source in winner.sources] if is_vote else [(0, [])] * classes
     return Ballot(graph, [int(start) for start, _ in terms], [[(s, int(w)) for s, w in own] for _, own in terms])

@@ -1,6 +1,7 @@
 """A classifier as rules, in the user's own column names and units."""
 
 from sheffer.cells import Design, kinds
+from sheffer.cells.intervals import integer_ranges
 from sheffer.reporting.ballots import terms_of
 
 
@@ -21,12 +22,26 @@ def rules_of(design: Design) -> list[str]:
     return lines
 
 
-def is_readable(design: Design) -> bool:
-    """Whether it is thresholds, gates and votes, each of which names its twin in the real graph."""
-    cells, plain = design.real.cells, ("input", "const", "sum", "compare", "gate", "table", "argmax")
-    tested = [cells[cell.sources[0]] for cell in cells if isinstance(cell, kinds.Compare | kinds.Table)]
-    simple = all(len(own.sources) in (0, 2) and all(cells[s].kind == "input" for s in own.sources) for own in tested)
-    return simple and bool(tested and design.integer.origins) and all(cell.kind in plain for cell in cells)
+def readable_truths(design: Design) -> set[int]:
+    """The cells of the integer graph that `truth_text` can put in words."""
+    cells, readable = design.real.cells, set[int]()
+    for place, cell in enumerate(cells):
+        read = cells[cell.sources[0]] if cell.sources else None
+        match cell:
+            case kinds.Gate() | kinds.Sum(weights=(-1,), bias=1) if readable.issuperset(cell.sources):
+                readable.add(place)
+            case kinds.Table() if isinstance(read, kinds.Input):
+                labels = design.inputs[read.port].labels or ()
+                readable |= {place} if sum(cell.entries) == 1 and 1 in cell.entries[: len(labels)] else set()
+            case kinds.Compare() if isinstance(read, kinds.Input | kinds.Sum) and len(read.sources) in (0, 2):
+                readable |= {place} if all(cells[source].kind == "input" for source in read.sources) else set()
+    return {
+        place
+        for place, (cell, ends) in enumerate(
+            zip(design.integer.cells, integer_ranges(design.integer, design.code_ranges), strict=True)
+        )
+        if ends == (0, 1) and (isinstance(cell, kinds.Input) or design.integer.origin(place) in readable)
+    }
 
 
 def truth_text(design: Design, place: int) -> str:
@@ -34,6 +49,8 @@ def truth_text(design: Design, place: int) -> str:
     cell, origin = design.integer.cells[place], design.integer.origin(place)
     if isinstance(cell, kinds.Input):  # A port of one bit is its own predicate.
         port = design.inputs[cell.port]
+        if port.labels:
+            return f"{port.name} is {(*port.labels, 'missing')[1]}"
         return (
             f"{port.name} is present"
             if port.missing_code == 0

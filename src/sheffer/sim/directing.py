@@ -29,8 +29,8 @@ class Director:
         self.levels[~faults.possible] = 0
         self.bits = np.array([(high - low).bit_length() for low, high in faults.ranges])
         self.support, self.reader = np.zeros((len(cells), _SUPPORT), int), np.arange(len(cells))
-        self.edge = np.full((len(cells), 2), -1)
-        """The port and threshold of a cell that compares an input."""
+        self.edge = np.full((len(faults.places), 2), -1)
+        """The port and code that meet a fault of a cell that compares an input."""
         for place, cell in enumerate(cells):
             if isinstance(cell, kinds.Input):
                 self.support[place] = cell.port
@@ -38,7 +38,9 @@ class Director:
                 self.support[place] = np.resize(random.permutation(np.unique(self.support[sources])), _SUPPORT)
                 self.reader[sources] = place
             if isinstance(cell, kinds.Compare) and isinstance(read := cells[cell.sources[0]], kinds.Input):
-                self.edge[place] = read.port, cell.threshold
+                self.edge[faults.first[place] : faults.first[place + 1]] = [
+                    (read.port, code) for code in faults.telling_codes(cell)
+                ]
 
     def search(self, starts: Array) -> None:
         cells = len(self.faults.graph.cells)
@@ -104,9 +106,8 @@ class Director:
             ports = self.support[around[rows], random.integers(_SUPPORT, size=len(rows))]
             ports = np.where(random.random(len(rows)) < 0.15, random.integers(len(self.lows), size=len(rows)), ports)
             codes[rows, ports] = self._changed(codes[rows, ports], ports)
-        rows = np.flatnonzero(self.edge[aims, 0] >= 0)
-        ports, thresholds = self.edge[aims[rows]].T
-        codes[rows, ports] = thresholds - 1 + (wanted - faults.first[aims])[rows]
+        rows = np.flatnonzero(self.edge[wanted, 0] >= 0)
+        codes[rows, self.edge[wanted[rows], 0]] = self.edge[wanted[rows], 1]
         return codes, aims
 
     def _changed(self, codes: Array, ports: Array) -> Array:

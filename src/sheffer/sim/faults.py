@@ -3,19 +3,19 @@
 import numpy as np
 
 from sheffer.cells import Graph, kinds
-from sheffer.cells.intervals import integer_ranges
+from sheffer.cells.intervals import integer_ranges, width
 from sheffer.cells.kinds import Array
-from sheffer.cells.rewrites import CodeRanges
+from sheffer.cells.rewrites import CodeRanges, trailing_zeros
 
 KINDS = {"table": "table_entries", "compare": "thresholds", "gate": "gates", "select": "selects"}
-_CASES = {"compare": 2, "gate": 4, "select": 2}
+_CASES = {"gate": 4, "select": 2}
 
 
 class Faults:
     """A fault is a wrong value in one case of one cell. They are numbered cell by cell, from ``first[place]``.
 
-    The cases are each table entry, too high and too low; the code on each side of a threshold; each pair of a gate's
-    inputs; and each branch of a select.
+    The cases are each table entry, too high and too low; the code on each side of a threshold, and those above it
+    that only one of its bits decides; each pair of a gate's inputs; and each branch of a select.
     """
 
     def __init__(self, graph: Graph, code_ranges: CodeRanges) -> None:
@@ -27,11 +27,19 @@ class Faults:
 
     def _possible(self, place: int) -> Array:
         cell = self.graph.cells[place]
+        if isinstance(cell, kinds.Compare):
+            return np.ones(len(self.telling_codes(cell)), bool)
         if not isinstance(cell, kinds.Table):
             return np.ones(_CASES.get(cell.kind, 0), bool)
         (first, last), (low, high) = self.ranges[cell.sources[0]], self.ranges[place]
         entries = np.array(cell.entries[first : last + 1])
         return np.column_stack([entries < high, entries > low]).ravel()
+
+    def telling_codes(self, cell: kinds.Compare) -> list[int]:
+        """Below the threshold, on it, and with each of its inner zero bits set."""
+        (low, high), level = self.ranges[cell.sources[0]], int(cell.threshold)
+        bits = range(trailing_zeros(level), width(low, high))
+        return [level - 1, level, *(code for bit in bits if level < (code := level | 1 << bit) <= high)]
 
     def met(self, place: int, values: list[Array], random: np.random.Generator) -> tuple[Array, Array, Array]:
         """The rows that are in some case of that cell; each one's fault; and whether it makes the value too high."""
@@ -41,8 +49,8 @@ class Faults:
         if isinstance(cell, kinds.Table):
             cases = 2 * (read - self.ranges[cell.sources[0]][0]) + ~rising
         elif isinstance(cell, kinds.Compare):
-            rows = np.flatnonzero((read == cell.threshold) | (read == cell.threshold - 1))
-            cases, rising = own[rows], rising[rows]
+            rows, cases = np.nonzero(read[:, None] == np.array(self.telling_codes(cell)))
+            rising = rising[rows]
         else:
             cases = 2 * read + values[cell.sources[1]] if isinstance(cell, kinds.Gate) else (read != 0) * 1
         return rows, self.first[place] + cases, rising

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sheffer.parts import PARTS, Part
+from sheffer.parts import PARTS, Part, synthesis_script
 from sheffer.progress import working
 from sheffer.synthesis.measure import reading, recipes_for
 from sheffer.tools import run_yowasp, scratch, yowasp_version
@@ -27,9 +27,9 @@ def gate_level(verilog: str, ports: Mapping[str, Any], part: Part, recipe: str |
     recipe, top = recipe if recipe in recipes else recipes[0], ports["top"]
     working(f"simulate: mapping the core with Yosys {yowasp_version('yosys')}")
     script = (
-        f"{reading(ports)}{recipe} -top {top}; write_verilog -noattr mapped.v; design -reset; "
+        f"{reading(ports)}{synthesis_script(recipe, top)}; write_verilog -noattr mapped.v; design -reset; "
         f"read_verilog -defer -nowb {_MODELS[part.family]}; read_verilog mapped.v; hierarchy -simcheck -top {top}; "
-        "proc; flatten; opt_expr -keepdc; opt_clean -purge; write_verilog -noattr flat.v"
+        "proc; flatten; opt_expr -keepdc; opt_clean -purge; memory_collect; setundef -zero; opt_clean; write_verilog -noattr flat.v"
     )
     with scratch({"core.v": verilog}) as folder:
         run_yowasp("yosys", ["-q", "-p", script], folder)

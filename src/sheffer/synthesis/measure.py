@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sheffer.parts import LOGIC_TABLES, Part
+from sheffer.parts import LOGIC_TABLES, Part, synthesis_script
 from sheffer.processes import in_parallel
 from sheffer.progress import working
 from sheffer.synthesis.wrapper import REGISTER, TOP, wrapper_rtlil
@@ -70,7 +70,7 @@ def synthesize(verilog: str, ports: Mapping[str, Any], part: Part) -> Netlist:
 
     def run(recipe: str) -> Netlist:
         with scratch({"core.v": verilog, "wrapper.il": wrapper}) as folder:
-            script = f"{reading(ports)}read_rtlil wrapper.il; {recipe} -top {TOP} -json netlist.json"
+            script = f"{reading(ports)}read_rtlil wrapper.il; {synthesis_script(recipe, TOP)} -json netlist.json"
             run_yowasp("yosys", ["-q", "-p", script], folder)
             text = (folder / "netlist.json").read_text(encoding="utf-8")
         return Netlist(count_cells(json.loads(text)["modules"][TOP]), recipe, text)

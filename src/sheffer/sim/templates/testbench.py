@@ -146,7 +146,7 @@ class FabricBench(Bench):
             if not self.dut.valid_out.value:
                 await RisingEdge(self.dut.valid_out)
                 await self.falling
-            beats.append(int(self.dut.lanes_out.value))
+            beats.append(self.dut.lanes_out.value)
             if self.dut.last_out.value:
                 results.append(
                     (
@@ -157,9 +157,11 @@ class FabricBench(Bench):
                 beats = []
             await self.falling
 
-    def decoded(self, beats: list[int]) -> list[int]:
+    def decoded(self, beats: list[Any]) -> list[int] | str:
         bits, outputs = self.shape["word_bits"], self.ports["outputs"]
-        words = [beats[port["slot"]] >> bits * port["lane"] & self.mask for port in outputs]
+        if not all(value.is_resolvable for value in (*beats, self.dut.saturated.value)):
+            return "X"
+        words = [int(beats[port["slot"]]) >> bits * port["lane"] & self.mask for port in outputs]
         return [
             *(signed(word, port | {"bits": bits}) for word, port in zip(words, outputs, strict=True)),
             int(self.dut.saturated.value),
