@@ -29,7 +29,8 @@ def gate_level(verilog: str, ports: Mapping[str, Any], part: Part, recipe: str |
     script = (
         f"{reading(ports)}{synthesis_script(recipe, top)}; write_verilog -noattr mapped.v; design -reset; "
         f"read_verilog -defer -nowb {_MODELS[part.family]}; read_verilog mapped.v; hierarchy -simcheck -top {top}; "
-        "proc; flatten; opt_expr -keepdc; opt_clean -purge; memory_collect; setundef -zero; opt_clean; write_verilog -noattr flat.v"
+        "proc; flatten; opt_expr -keepdc; opt_clean -purge; "
+        "memory_collect; setundef -zero; opt_clean; write_verilog -noattr flat.v"
     )
     with scratch({"core.v": verilog}) as folder:
         run_yowasp("yosys", ["-q", "-p", script], folder)
