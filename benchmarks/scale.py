@@ -48,7 +48,9 @@ def ladder(folder: Path, gates: int) -> Run:
             wires.append(builder.gate("xor", wires[-20], builder.gate("and", wires[-1], wires[-3])))
         graphs.append(builder.graph(wires[-1:]))
     (out := folder / f"ladder{gates}").mkdir()
-    (out / "design.json").write_text(Design(inputs=ports, outputs=ports[:1], real=graphs[0], integer=graphs[1]).to_json())
+    (out / "design.json").write_text(
+        Design(inputs=ports, outputs=ports[:1], real=graphs[0], integer=graphs[1]).to_json()
+    )
     return sheffer("export", out)
 
 

@@ -43,6 +43,11 @@ def few_sweeps(monkeypatch):
     monkeypatch.setattr("sheffer.laws.finding.SECONDS", 10)
 
 
+@pytest.fixture(autouse=True)
+def one_placement(monkeypatch):
+    monkeypatch.setattr("sheffer.synthesis.measure.SEEDS", (1,))
+
+
 @pytest.fixture
 def little_refining(monkeypatch):
     monkeypatch.setattr("sheffer.quantise.compiler._MOST_REFINEMENTS", 6)

@@ -87,6 +87,12 @@ def in_icarus(verilog, ports, codes):
     return [[int(word) for word in line.split()] for line in printed.splitlines()]
 
 
+def on_pipeline(design, codes, period_ns=20.0):
+    """For a few rows, Icarus has finished long before Verilator has compiled."""
+    core = Pipeline(design, period_ns=period_ns)
+    return np.array(in_icarus(to_verilog(core), describe_ports(core), codes))
+
+
 def lint(*sources):
     """Verilator's every warning is an error."""
     with scratch({f"{k}.v": text for k, text in enumerate(sources)}) as folder:
@@ -108,8 +114,7 @@ def on_fabric(design, grid, codes):
 
 def on_both(design, codes, period_ns=20.0, grid=WIDE):
     """What the pipeline gives in Icarus, once the fabric and the integer model are seen to give the same."""
-    core = Pipeline(design, period_ns=period_ns)
-    found = in_icarus(to_verilog(core), describe_ports(core), codes)
+    found = on_pipeline(design, codes, period_ns).tolist()
     assert on_fabric(design, grid, codes).tolist() == design.circuit.evaluate(np.array(codes)).tolist() == found
     return found
 

@@ -14,6 +14,8 @@ from sheffer.boards import clock_for
 from sheffer.parts import PARTS
 
 LAW = {"formula": "a*sqrt(b)", "ranges": "a=1:4 b=1:9", "max_nrmse": 0.03}
+pytestmark = pytest.mark.usefixtures("little_refining")
+ONE_CIRCUIT = {"max_luts": 500}  # With no budget, `build` synthesizes several.
 OWN = "Part: iCE40-HX8K\npackage: ct256\noscillator-mhz: 12\nclock_pin: j3\nrx_pin: B10\ntx_pin: B12\n"
 
 
@@ -35,9 +37,9 @@ def test_each_board_has_its_platforms_part(path):
     ("board", "options", "marker"),
     [
         ("iCEBreaker", {"tiles": "2x2", "clock_mhz": 24}, b"\x7e\xaa\x99\x7e"),
-        ("ulx3s", {"clock_mhz": 60}, b"Part: LFE5U-85F"),
-        ("OrangeCrab", {}, b"Part: LFE5U-25F"),
-        ("tang-nano-9k", {"clock_mhz": 54}, b"1010010111000011"),
+        ("ulx3s", ONE_CIRCUIT | {"clock_mhz": 60}, b"Part: LFE5U-85F"),
+        ("OrangeCrab", ONE_CIRCUIT, b"Part: LFE5U-25F"),
+        ("tang-nano-9k", ONE_CIRCUIT | {"clock_mhz": 54}, b"1010010111000011"),
     ],
 )
 def test_a_bitstream_for_each_board(tmp_path, board, options, marker):
@@ -114,7 +116,7 @@ def test_a_pll_gives_the_clock_that_its_dividers_make():
 
 
 def test_ultrascale_gets_an_area_and_a_script_that_was_not_run(tmp_path):
-    report = sheffer.build(**LAW, part="zynq", clock_mhz=250, axi=True, out=tmp_path).report
+    report = sheffer.build(**LAW, **ONE_CIRCUIT, part="zynq", clock_mhz=250, axi=True, out=tmp_path).report
     assert 10 < report["area"]["lut4"] < 200 and report["area"]["ff"] > 0
     assert "timing" not in report and report["vivado"] == {"script": "vivado/build.tcl", "run": False}
     script = (tmp_path / "vivado" / "build.tcl").read_text()

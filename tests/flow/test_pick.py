@@ -40,8 +40,7 @@ def test_any_point_can_be_taken_and_the_first_choice_taken_back(_trained, folder
     assert (folder / "design.json").read_bytes() == (_trained.folder / "design.json").read_bytes()
 
 
-def test_the_steps_that_had_run_run_again_and_yosys_holds_the_budget(folder, monkeypatch):
-    monkeypatch.setattr("sheffer.synthesis.measure.SEEDS", (1,))
+def test_the_steps_that_had_run_run_again_and_yosys_holds_the_budget(folder):
     sheffer.export(folder, name="ring")
     before = sheffer.synth(folder, max_luts=99).report
     report = sheffer.pick(folder, max_luts=20).report

@@ -3,6 +3,7 @@ import resource
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from support import snapshot
@@ -65,7 +66,8 @@ def test_an_interrupted_build_leaves_the_last_good_folder(stop, exported_formula
         "-o",
         exported_formula,
     ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's background job ignores it.
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listening) as process:
         assert any("synth: done" in line for line in process.stderr)
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()

@@ -7,7 +7,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 import sympy
-from support import in_verilator, on_fabric, random_codes
+from support import on_fabric, on_pipeline, random_codes
 
 import sheffer
 from sheffer import InputError
@@ -134,7 +134,7 @@ def test_the_pure_form_as_text_as_rpn_and_as_a_circuit(tmp_path):
     assert value == pytest.approx(2.2 * np.sin(-0.7))
     assert result.design.predict(np.array([[-0.7, 2.2]]))[0, 0] == pytest.approx(value.real, abs=0.06)
     codes = random_codes(result.design.inputs, 1000)
-    assert np.array_equal(in_verilator(result.design, codes), result.design.circuit.evaluate(codes))
+    assert np.array_equal(on_pipeline(result.design, codes), result.design.circuit.evaluate(codes))
     assert sheffer.train(rpn=rpn, out=tmp_path / "b", **job).design == result.design
 
 

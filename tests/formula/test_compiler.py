@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from support import in_verilator, random_codes
+from support import on_pipeline, random_codes
 
 import sheffer
 from sheffer import CheckError, InputError
@@ -60,8 +60,8 @@ pytestmark = pytest.mark.usefixtures("little_refining")
 def test_a_formula_meets_its_target_and_its_rtl_matches(text, ranges, target, tmp_path):
     design = sheffer.train(formula=text, ranges=ranges, max_nrmse=target, out=tmp_path).design
     assert target / 3 < nrmse(design, text, load_project(formula=text, ranges=ranges).ranges) <= target
-    codes = random_codes(design.inputs, 3000)
-    assert (in_verilator(design, codes) == design.circuit.evaluate(codes)).all()
+    codes = random_codes(design.inputs, 1000)
+    assert (on_pipeline(design, codes) == design.circuit.evaluate(codes)).all()
 
 
 def test_a_long_product_is_a_sum_of_logarithms(tmp_path):

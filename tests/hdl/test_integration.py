@@ -19,6 +19,7 @@ from support import (
     in_icarus,
     lint,
     on_both,
+    on_pipeline,
     plain_port,
     random_codes,
     rule_design,
@@ -40,11 +41,6 @@ def exported(design, folder, **options):
     folder.mkdir(exist_ok=True)
     (folder / "design.json").write_text(design.to_json())
     return sheffer.export(folder, **options).folder
-
-
-def in_4_states(design, codes):
-    core = Pipeline(design, period_ns=4)
-    return in_icarus(to_verilog(core), describe_ports(core), codes)
 
 
 @pytest.mark.parametrize("options", [{"clock_mhz": 300}, {"tiles": "1x1"}])
@@ -80,7 +76,7 @@ def test_any_names_give_legal_ports_and_stay_text(tmp_path, little_refining):
     core = Pipeline(result.design)
     assert len(set(core.input_names + core.output_names)) == 12
     codes = random_codes(result.design.inputs, 5)
-    assert in_4_states(result.design, codes) == [by_hand(result.design.integer, row) for row in codes]
+    assert on_pipeline(result.design, codes).tolist() == [by_hand(result.design.integer, row) for row in codes]
     printed = pd.read_csv(io.StringIO(csv_text(sheffer.predict(result, pd.DataFrame([dict.fromkeys(inputs, 0.5)])))))
     assert printed["'=1+1"][0] == pytest.approx(5.5, abs=0.3)
     report = (sheffer.report(sheffer.export(result)).folder / "report.md").read_text()

@@ -3,7 +3,17 @@ import itertools
 import numpy as np
 import pytest
 from amaranth.sim import Simulator
-from support import builder_for, by_hand, design_of, in_verilator, on_both, plain_port, random_codes, random_design
+from support import (
+    builder_for,
+    by_hand,
+    design_of,
+    in_verilator,
+    on_both,
+    on_pipeline,
+    plain_port,
+    random_codes,
+    random_design,
+)
 
 from sheffer.cells import Port, kinds
 from sheffer.hdl import Pipeline, to_verilog
@@ -96,7 +106,7 @@ def test_nothing_wraps_at_the_end_codes(bits):
     rows = list(itertools.product((0, 2**bits - 1), *[(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)] * 2))
     wanted = [[7 * a - 5 * b + 3 * c - 1, b * c, a * b, 0] for a, b, c in rows]
     design = design_of(builder, ports, outputs)
-    assert (on_both(design, rows) if bits == 11 else in_verilator(design, rows).tolist()) == wanted
+    assert (on_both(design, rows) if bits == 11 else on_pipeline(design, rows).tolist()) == wanted
 
 
 @pytest.mark.parametrize(("bits", "step"), [(8, 1 / 4), (16, 1 / 1024)])
@@ -105,7 +115,7 @@ def test_a_bare_eml_cell_saturates_and_takes_the_magnitude(bits, step):
     design = eml_cell(u, v, Port(name="y", bits=16, signed=True, offset=0.0, step=1 / 256))
     codes = design.encode(np.array([[20.0, 1], [0, 0], [0, -1]]))
     wanted = [[32767, 1], [32767, 1], [256, 0]]
-    assert design.circuit.evaluate(codes).tolist() == in_verilator(design, codes).tolist() == wanted
+    assert design.circuit.evaluate(codes).tolist() == on_pipeline(design, codes).tolist() == wanted
 
 
 def test_users_text_stays_inside_its_comment():

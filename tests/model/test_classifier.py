@@ -7,7 +7,7 @@ import torch
 from sklearn.datasets import load_digits, load_wine
 from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.model_selection import train_test_split
-from support import by_the_printed_rules, in_verilator, on_both, rule_table
+from support import by_the_printed_rules, on_both, on_pipeline, rule_table
 
 import sheffer
 from sheffer.data.dataset import split_table
@@ -166,7 +166,7 @@ def test_many_classes_with_their_scores_in_verilog(tmp_path):
     result = sheffer.train(frame, target="cell", scores=True, out=tmp_path)
     assert len(result.design.outputs) == 13 and result.report["score"]["fixed"] > 0.97
     rows = frame[[port.name for port in result.design.inputs]].to_numpy(float)
-    answers = result.design.decode(in_verilator(result.design, result.design.encode(rows)))
+    answers = result.design.decode(on_pipeline(result.design, result.design.encode(rows)))
     assert (answers[:, 0] == answers[:, 1:].argmax(axis=1)).all()
     assert answers == pytest.approx(result.design.real.evaluate(rows))
 

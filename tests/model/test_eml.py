@@ -2,7 +2,7 @@ import mpmath
 import numpy as np
 import pytest
 import torch
-from support import in_verilator
+from support import on_pipeline
 
 import sheffer
 from sheffer.cells.estimate import estimate
@@ -78,4 +78,4 @@ def test_narrowing_prunes_and_drops_bits_and_stays_exact_in_rtl():
     design = sheffer.export(network)
     assert estimate(design).luts < 0.6 * before and (network(x) - y).square().mean() < 0.1 * y.var()
     read = x.double().numpy()[:, [int(port.name[1:]) for port in design.inputs]]
-    assert (design.decode(in_verilator(design, design.encode(read))) == network(x).detach().numpy()).all()
+    assert (design.decode(on_pipeline(design, design.encode(read))) == network(x).detach().numpy()).all()

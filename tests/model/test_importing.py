@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.datasets import load_iris
-from support import in_verilator
+from support import on_pipeline
 from torch import nn
 from torch.nn import functional
 
@@ -103,7 +103,7 @@ def test_the_verilog_of_fuzzy_gates_is_the_module():
     model, rows = made("hard core")
     network = quantised(model, rows, bits=5)
     design = sheffer.export(network)
-    codes = in_verilator(design, design.encode(rows.numpy()))
+    codes = on_pipeline(design, design.encode(rows.numpy()))
     assert (design.decode(codes) == network(rows).detach().numpy()).all()
 
 

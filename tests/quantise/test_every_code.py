@@ -5,11 +5,10 @@ from itertools import product
 import mpmath
 import numpy as np
 import pytest
-from support import builder_for, design_of, in_icarus, on_both, plain_port
+from support import builder_for, design_of, on_both, on_pipeline, plain_port
 
 from sheffer.cells import Port
 from sheffer.cells.words import Word
-from sheffer.hdl import Pipeline, describe_ports, to_verilog
 from sheffer.quantise import exp_cell, ln_cell
 
 
@@ -27,8 +26,7 @@ def test_exp_and_ln_from_2_to_10_bits(function):
         own = builder.slice(code, 0, bits)
         outputs += builder.copy(design.integer, lambda _, cell, own=own: own if cell.kind == "input" else None)
         exact.append([getattr(mpmath, function)(x.offset + x.step * (k % 2**bits)) / y.step for k in range(1024)])
-    core = Pipeline(design_of(builder, ports, outputs))
-    found = np.array(in_icarus(to_verilog(core), describe_ports(core), np.arange(1024)[:, None]))
+    found = on_pipeline(design_of(builder, ports, outputs), np.arange(1024)[:, None])
     assert abs(found[:, :-1] - np.array(exact, float).T).max() < 1 and not found[:, -1].any()
 
 
@@ -54,8 +52,6 @@ def test_every_gate_and_every_threshold_up_to_5_bits():
     ports = [plain_port(f"x{bits}{signed}", bits, signed) for bits in range(1, 6) for signed in (False, True)]
     builder, codes = builder_for(ports)
     levels = [(k, level) for k, port in enumerate(ports) for level in range(port.code_range[0], port.code_range[1] + 2)]
-    core = Pipeline(design_of(builder, ports, [builder.compare(codes[k], level) for k, level in levels]))
+    design = design_of(builder, ports, [builder.compare(codes[k], level) for k, level in levels])
     rows = [[port.code_range[0] + k % 2**port.bits for port in ports] for k in range(32)]
-    assert in_icarus(to_verilog(core), describe_ports(core), rows) == [
-        [*(row[k] >= level for k, level in levels), 0] for row in rows
-    ]
+    assert on_pipeline(design, rows).tolist() == [[*(row[k] >= level for k, level in levels), 0] for row in rows]

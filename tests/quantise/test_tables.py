@@ -1,7 +1,7 @@
 import mpmath
 import numpy as np
 import pytest
-from support import in_verilator, on_fabric
+from support import on_fabric, on_pipeline
 
 from sheffer.cells import Port
 from sheffer.fabric import Grid
@@ -60,7 +60,7 @@ def test_the_complex_cell_takes_the_principal_branch(back_end):
     codes = codes[codes[:, 2:].any(axis=1)]
     if back_end == "pipeline":
         design = complex_eml_cell(inputs[:2], inputs[2:], outputs)
-        got = in_verilator(design, codes)
+        got = on_pipeline(design, codes)
     else:
         design = complex_eml_cell(inputs[:2], inputs[2:], outputs, word_bits=18)
         got = on_fabric(design, Grid(2, 2, 18), codes)

@@ -16,7 +16,8 @@ def adder(bits):
 
 
 @pytest.mark.parametrize(("part", "slowest", "fastest"), [("ecp5-85f", 150, 400), ("ice40-up5k", 20, 100)])
-def test_a_wide_adder_takes_a_lut_and_a_register_for_each_bit(part, slowest, fastest):
+def test_a_wide_adder_takes_a_lut_and_a_register_for_each_bit(part, slowest, fastest, monkeypatch):
+    monkeypatch.undo()  # All three placements run.
     # Its 145 pins are more than the UP5K's package has.
     netlist = synthesize(*adder(47), PARTS[part])
     assert 47 <= netlist.area.lut4 <= 49
