@@ -5,6 +5,7 @@
 
 import math
 import operator
+import random
 from itertools import product
 from tempfile import TemporaryDirectory
 
@@ -78,6 +79,8 @@ FORMS = {
     "ln(0.1 + abs({}))": lambda a: mp.log(0.1 + abs(a)),
     "({}**3)": lambda a: a**3,
     "(-{})": operator.neg,
+    "sinc(2*{})": lambda a: mp.sinc(2 * a),
+    "clip({}, -1, 1.5)": lambda a: min(max(a, -1), 1.5),
     "relu({})": lambda a: max(a, 0),
     **{f"{name}({{}})": getattr(mp, name) for name in ("sin", "cos", "atan", "tanh", "asinh", "sinc", "sigmoid")},
 }
@@ -86,7 +89,7 @@ FORMS = {
 @st.composite
 def formulas(draw):
     """The text, its function in mpmath, and its ranges."""
-    pick, ranges = draw(st.randoms(use_true_random=True)), {}
+    pick, ranges = random.Random(draw(st.uuids()).int), {}
 
     def made(depth):
         if depth == 0:

@@ -158,3 +158,15 @@ def test_eml_is_complex_only_in_a_pure_tree(tmp_path):
     assert values == pytest.approx([np.e, -np.e])
     with pytest.raises(InputError, match="not real at x = "):
         sheffer.train(formula="eml(1, x)", ranges="x=-2:-1", pure=True, out=tmp_path)
+
+
+@pytest.mark.parametrize("zero", ["0", "x - x", "relu(x)"])
+def test_sinc_of_what_is_always_zero_is_one(zero):
+    for graph in translate(parse(f"x + sinc({zero})"), {"x": (-3, -1)}).values():
+        assert graph.evaluate(np.array([[-2.5]]))[0, 0] == -1.5
+
+
+@pytest.mark.parametrize(("text", "at_two"), [("sinc(min(x, 1.5))", np.sin(1.5) / 1.5), ("clip(x, -1, 1)/x", 0.5)])
+def test_a_zero_that_cancels_keeps_a_kink_further_on(text, at_two):
+    for graph in translate(parse(text), {"x": (-1.9, 2)}).values():
+        assert abs(graph.evaluate(np.array([[0.0], [2]]))[:, 0]) == pytest.approx([1, at_two], abs=1e-9)

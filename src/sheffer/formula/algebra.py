@@ -262,14 +262,14 @@ class Algebra:
         places, values = list(builder.final_places([cell])), graph.trace(point[None])
         for core in cores_of(graph):
             ends = self.survey.extreme(places[core], False).reached, self.survey.extreme(places[core], True).reached
-            if zero := zero_near(between(graph.cells, core, graph.outputs), float(values[core][0]), ends):
+            if zero := zero_near(function := between(graph.cells, core, graph.outputs), float(values[core][0]), ends):
                 distance = builder.line(places[core], 1.0, -zero.centre)
                 # Cells that differ only in scale must become one cell, to cancel.
                 root = self._factors.get(distance) or self.of(self._flat_sum([(distance, 1.0)]))
                 root = reduce(
                     Monomial.times, (self._monic(c).to_the(p) for c, p in root.powers.items()), replace(root, powers={})
                 )
-                if len(zero.series) == 1:
+                if zero.is_all_of(function, ends):
                     return root.to_the(zero.order).scaled(zero.series[0])
                 odd = zero.order % 2
                 divisors = [builder.power(distance, -zero.order - odd, LEAST), *[distance] * odd]

@@ -24,6 +24,14 @@ class Zero:
     radius: float
     series: tuple[float, ...]
 
+    def is_all_of(self, function: Graph, ends: tuple[float, float]) -> bool:
+        """Whether the function is that power everywhere. One with a kink can be so only near the zero."""
+        if len(self.series) > 1 or any(getattr(cell, "name", "") in ("abs", "ramp") for cell in function.cells):
+            return False
+        points = np.linspace(*ends, 65)
+        power = self.series[0] * (points - self.centre) ** self.order
+        return bool(np.abs(function.evaluate(points[:, None])[:, 0] - power).max() <= 1e-9 * np.abs(power).max())
+
 
 def cores_of(graph: Graph) -> list[int]:
     """The cells through which all inputs pass on their way to the last cell, deepest first."""

@@ -121,6 +121,8 @@ class _Translator:
 
     def _derived(self, node: Expression, values: list[Monomial]) -> Monomial:
         """Faults are named by the user's call, and not by the terms that it stands for."""
+        if node.word == "sinc" and not values[0].scale:  # Zero everywhere, so there is no limit to take.
+            return Monomial(1.0)
         earlier = dict(self.suspects)
         try:
             value = self._value(body_of(node.word), _Scope(dict(zip(PARAMETERS, values, strict=False))))
