@@ -19,7 +19,7 @@ def with_cell(graph, place, cell):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_fault_shows_just_where_the_changed_graph_differs(seed):
+def test_a_fault_shows_just_where_the_changed_graph_differs(seed, monkeypatch):
     design, random = random_design(seed), np.random.default_rng(0)
     graph, codes = design.circuit, random_codes(design.inputs, 200)
     faults, values, trials, wanted = Faults(graph, design.code_ranges), graph.trace(codes), [], []
@@ -31,6 +31,10 @@ def test_a_fault_shows_just_where_the_changed_graph_differs(seed):
         wanted += (changed != graph.evaluate(codes[rows])).any(axis=1).tolist()
     assert 0 < np.mean(wanted) < 1
     assert faults.shown(values, *map(np.concatenate, zip(*trials, strict=True))).tolist() == wanted
+    monkeypatch.setattr("sheffer.sim.faults._MOST_WORK", 0)
+    monkeypatch.setattr("sheffer.sim.faults._FEW_TRIALS", 150)
+    hurried = faults.shown(values, *map(np.concatenate, zip(*trials, strict=True)))
+    assert 0 < hurried.sum() < sum(wanted) and np.array(wanted)[hurried].all()
 
 
 def test_the_vectors_show_every_threshold_and_entry_that_random_rows_miss():

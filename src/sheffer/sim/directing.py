@@ -11,6 +11,7 @@ _MOST_ROUNDS, _PATIENCE = 60, 6
 _MOST_WORK = 200_000  # cells times rounds
 _VALUES_AT_ONCE, _MOST_ROWS = 1 << 24, 8192
 _TRIALS, _MOST_TRIALS_EACH = 150_000, 256
+_MOST_TRIED_VALUES = 400_000_000
 _SUPPORT = 32
 _UNSEEN = 63
 
@@ -49,7 +50,7 @@ class Director:
         self._try(first, np.full(len(first), -1))
         idle = 0
         for _ in range(min(_MOST_ROUNDS, max(_MOST_WORK // cells, 4))):
-            if idle == _PATIENCE or not self.levels.any():
+            if idle == _PATIENCE or not self.levels.any() or self.faults.work > _MOST_TRIED_VALUES:
                 break
             before = self.levels.sum()
             self._try(*self._bred(count, starts))

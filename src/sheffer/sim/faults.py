@@ -8,6 +8,7 @@ from sheffer.cells.kinds import Array
 from sheffer.cells.rewrites import CodeRanges, trailing_zeros
 
 KINDS = {"table": "table_entries", "compare": "thresholds", "gate": "gates", "select": "selects"}
+_MOST_WORK, _FEW_TRIALS = 100_000_000, 1000
 _CASES = {"gate": 4, "select": 2}
 
 
@@ -24,6 +25,8 @@ class Faults:
         self.first = np.cumsum([0, *map(len, possible)])
         self.possible = np.concatenate(possible)
         self.places = np.repeat(np.arange(len(possible)), np.diff(self.first))
+        self.work = 0
+        """How many values have been computed for trials."""
 
     def _possible(self, place: int) -> Array:
         cell = self.graph.cells[place]
@@ -59,10 +62,11 @@ class Faults:
         """For each trial of an error at a fault's cell, on one row of a trace: whether some output changes.
 
         Trials are in the order of their cells. Each cell is computed only for those that have changed a source.
+        Where faults never fade, as in a deep chain of XORs, most trials are given up, and count as not shown.
         """
         ends = np.searchsorted(self.places[faults], np.arange(len(values) + 1)).tolist()
         changes: dict[int, tuple[Array, Array]] = {}
-        readers = self.graph.readers()
+        readers, given_up, most_work = self.graph.readers(), np.zeros(len(rows), bool), self.work + _MOST_WORK
         for place, cell in enumerate(self.graph.cells):
             trials = np.arange(ends[place], ends[place + 1])
             wrong = values[place][rows[trials]] + errors[trials]
@@ -73,6 +77,11 @@ class Faults:
                     if source in changes:
                         own[np.searchsorted(reached, changes[source][0])] = changes[source][1]
                 trials, wrong = np.concatenate([reached, trials]), np.concatenate([cell.apply(*sources), wrong])
+                self.work += len(reached)
+            if self.work > most_work:
+                kept = np.flatnonzero(~given_up[trials])[:_FEW_TRIALS]
+                given_up[trials], given_up[trials[kept]] = True, False
+                trials, wrong = trials[kept], wrong[kept]
             if len(trials):
                 wrong = wrong.clip(*self.ranges[place])
                 if (differs := wrong != values[place][rows[trials]]).any():
@@ -84,7 +93,7 @@ class Faults:
         shown = np.zeros(len(rows), bool)
         for trials, _ in changes.values():  # Only the outputs' are left.
             shown[trials] = True
-        return shown
+        return shown & ~given_up
 
     def coverage(self, shown: Array) -> dict[str, dict[str, int]]:
         """For each kind of cell, how many faults it has, and how many of them were ``shown``."""
