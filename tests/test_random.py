@@ -134,6 +134,7 @@ def test_a_formula_keeps_its_bound_on_both_back_ends(little_refining, formula, f
         with TemporaryDirectory() as out:
             design = sheffer.train(formula=text, ranges=ranges, max_abs_error=allowed, out=out, **fabric).design
     except (InputError, CheckError) as error:
+        assert "all over its ranges" in str(error) or "cannot be met" in str(error), (text, ranges)
         event(f"refused: {text} on {ranges}, {fabric}: {error}")
         return
     used = [list(ranges).index(port.name) for port in design.inputs]

@@ -179,3 +179,9 @@ def test_affine_forms_hold_every_code_of_their_blocks(seed):
             np.abs(values - form.centre - np.linspace(-1, 1, size)[:, None] * along)
             <= form.radius - np.abs(along) + 1e-6
         ).all()
+
+
+def test_a_bound_on_the_widest_words_holds_to_its_last_digits(tmp_path):
+    result = sheffer.train(formula="asinh(x)", ranges="x=-0.1:4", tiles="1x1", word_bits=24, out=tmp_path)
+    rows = np.array([[0.625019761959987]])
+    assert abs(result.design.predict(rows) - np.arcsinh(rows)) <= result.report["error"][0]["bound"]["abs_error"] < 4e-6

@@ -123,8 +123,12 @@ class _Recorder:
         builder, wire = self.quantiser.builder, self._added(place, "sum", terms={source: curve})
         terms = form.terms or {word.place: 0.0}
         graph = between(builder.cells, word.place, list(terms))
-        step = max(abs(weight) * self.quantiser.words.size(term) for term, weight in terms.items()) / 2**50 or 1.0
+        sizes = {term: self.quantiser.words.size(term) for term in terms}
+        # The largest term's weight is made whole. What rounding does to the others is a slip.
+        largest = max(terms, key=lambda term: abs(terms[term]) * sizes[term])
+        step = abs(terms[largest]) / 2 ** (50 - sizes[largest].bit_length()) or 1.0
         total = kinds.Sum(graph.outputs, tuple(round(weight / step) for weight in terms.values()), 0)
+        self.circuit.slips[wire] = sum(abs(math.remainder(terms[term], step)) * sizes[term] for term in terms)
         graph = replace(graph, cells=(*graph.cells, total), outputs=(len(graph.cells),))
         self.circuit.stages[wire, source] = Stage(
             graph, word, builder.ranges[word.place], Fixed(0, form.bias, step), curve
