@@ -18,7 +18,7 @@ demo: install
 	$(BIN)/sheffer build examples/coulomb.yaml -o out/coulomb
 
 test: install
-	$(BIN)/python -m pytest -n auto --dist worksteal
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

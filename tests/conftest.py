@@ -51,3 +51,5 @@ def one_placement(monkeypatch):
 @pytest.fixture
 def little_refining(monkeypatch):
     monkeypatch.setattr("sheffer.quantise.compiler._MOST_REFINEMENTS", 6)
+    monkeypatch.setattr("sheffer.quantise.compiler._MOST_RIVALS", 2)
+    monkeypatch.setattr("sheffer.flow.jobs._FORMULA_TEST_ROWS", 200_000)

@@ -130,7 +130,10 @@ def run_cocotb(folder, verilog, top, bench, case):
     (folder / "top.v").write_text(verilog)
     (folder / "case.json").write_text(json.dumps(case))
     benches = str(Path(__file__).parent / "benches")
-    with mock.patch.dict(os.environ, verilator_environment()), mock.patch.object(sys, "path", [benches, *sys.path]):
+    with (
+        mock.patch.dict(os.environ, verilator_environment(), MAKEFLAGS="OPT_FAST=-O0 VM_PARALLEL_BUILDS=0"),
+        mock.patch.object(sys, "path", [benches, *sys.path]),
+    ):
         runner = get_runner("verilator")
         flags = ["-Wno-fatal", "-Wno-lint"]
         runner.build(

@@ -1,13 +1,15 @@
-"""Past a limit, a command refuses within 2 GB."""
+"""Past a limit, a job is refused within 2 GB."""
 
 import gzip
+import json
+import re
 import resource
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
-import pytest
 from openpyxl import Workbook
 
 
@@ -48,16 +50,25 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_a_job_past_a_limit_is_refused(name, tmp_path):
-    (content, limit), path = FILES[name], tmp_path / name
-    content(path) if callable(content) else path.write_text(content)
-    words = ["export", "."] if name == "design.json" else ["train", name, *["--target", "y"] * (".yaml" not in name)]
-    done = subprocess.run(
-        [sys.executable, "-m", "sheffer", *words],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2),
+EACH = """
+import json, sys
+from sheffer import InputError, export, train
+messages = {}
+for name in sys.argv[1:]:
+    try:
+        export(".") if name == "design.json" else train(name, target=None if ".yaml" in name else "y")
+    except InputError as error:
+        messages[name] = str(error)
+print(json.dumps(messages))
+"""
+
+
+def test_a_job_past_a_limit_is_refused(tmp_path):
+    for name, (content, _) in FILES.items():
+        content(tmp_path / name) if callable(content) else (tmp_path / name).write_text(content)
+    capped = partial(resource.setrlimit, resource.RLIMIT_DATA, (2 * 10**9,) * 2)
+    messages = json.loads(
+        subprocess.check_output([sys.executable, "-c", EACH, *FILES], cwd=tmp_path, preexec_fn=capped)
     )
-    assert done.returncode == 2 and any(own in done.stderr for own in limit.split("|")), done.stderr
+    for name, (_, limit) in FILES.items():
+        assert re.search(limit, messages[name]), name

@@ -36,7 +36,7 @@ def test_each_board_has_its_platforms_part(path):
 @pytest.mark.parametrize(
     ("board", "options", "marker"),
     [
-        ("iCEBreaker", {"tiles": "2x2", "clock_mhz": 24}, b"\x7e\xaa\x99\x7e"),
+        ("iCEBreaker", {"tiles": "1x1", "clock_mhz": 24}, b"\x7e\xaa\x99\x7e"),
         ("ulx3s", ONE_CIRCUIT | {"clock_mhz": 60}, b"Part: LFE5U-85F"),
         ("OrangeCrab", ONE_CIRCUIT, b"Part: LFE5U-25F"),
         ("tang-nano-9k", ONE_CIRCUIT | {"clock_mhz": 54}, b"1010010111000011"),

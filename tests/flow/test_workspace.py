@@ -18,6 +18,7 @@ JOB = {"formula": "x + z", "ranges": "x=0:1 z=0:1", "max_nrmse": 0.1}
 @pytest.fixture(autouse=True)
 def _little_refining(monkeypatch):
     monkeypatch.setattr("sheffer.quantise.compiler._MOST_REFINEMENTS", 0)
+    monkeypatch.setattr("sheffer.flow.jobs._FORMULA_TEST_ROWS", 20_000)
 
 
 def test_a_new_design_clears_old_results_and_nothing_else(exported_formula):

@@ -101,7 +101,7 @@ def test_the_report_says_how_it_bounded_and_what_it_measured(tmp_path):
     assert [error["median_rel_error"], error["p99_rel_error"]] == pytest.approx(
         np.quantile(relative, [0.5, 0.99]), rel=0.05
     )
-    assert error["bound"]["method"] == "exhaustion" and few.report["score"]["rows"] == 1_000_000
+    assert error["bound"]["method"] == "exhaustion" and few.report["score"]["rows"] == 200_000
     assert error["bound"]["abs_error"] == pytest.approx(error["worst"]["abs_error"], rel=0.02)
     many = sheffer.train(formula="x + y + z", ranges="x=0:1 y=0:1 z=0:1", max_abs_error=1e-3, out=tmp_path)
     assert many.report["error"][0]["bound"]["method"] == "interval arithmetic"

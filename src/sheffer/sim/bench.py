@@ -23,13 +23,12 @@ def run_testbench(
     # Under pytest, cocotb's runner changes how it reports.
     environment = {key: value for key, value in tools.items() if not key.startswith(("PYTEST_", "COCOTB_"))}
     working(f"simulate: building the core with {simulator.title()}, and driving it from cocotb")
-    contents: dict[str, str | bytes] = {
+    contents: Mapping[str, str | bytes] = {
         f"rtl/{ports['top']}.v": verilog,
         "rtl/ports.json": json.dumps(ports),
         "tb/vectors.csv": vectors,
         "tb/testbench.py": testbench_source(),
-        "program.bin": program,
-    }
+    } | ({"program.bin": program} if program else {})
     with scratch(contents) as folder:
         try:
             command = [sys.executable, "tb/testbench.py", "result.json"]

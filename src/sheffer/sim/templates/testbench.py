@@ -236,6 +236,9 @@ def main() -> int:
         prefix="testbench-", dir="/tmp" if " " in tempfile.gettempdir() else None
     ) as folder:
         result, source = Path(folder, "result.json"), shutil.copy(RTL / f"{top}.v", folder)
+        if not (HERE.parent / "program.bin").exists() and Path(source).stat().st_size < 200_000:
+            # Python takes most of each clock, so a small pipeline is best compiled quickly, in one piece.
+            os.environ["MAKEFLAGS"] = "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0"
         runner = get_runner(simulator)
         runner.build(
             sources=[source],
