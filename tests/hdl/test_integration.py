@@ -86,9 +86,11 @@ def test_any_names_give_legal_ports_and_stay_text(tmp_path, little_refining):
 def test_every_bit_of_784_inputs_is_driven():
     ports = [plain_port(f"p{k}", 8) for k in range(784)]
     builder, pixels = builder_for(ports)
-    design, codes = design_of(builder, ports, pixels), random_codes(ports, 20)
-    header = vectors_text(design, codes[:0])
-    echoes = header + "".join(",".join(map(str, [*row, *row, 0])) + "\n" for row in codes)
+    packed = [builder.sum(zip(pixels[k : k + 7], (256**n for n in range(7)), strict=True)) for k in range(0, 784, 7)]
+    design, codes = design_of(builder, ports, packed), random_codes(ports, 20)
+    words = [[int.from_bytes(bytes(row[k : k + 7]), "little") for k in range(0, 784, 7)] for row in codes.tolist()]
+    rows = (",".join(map(str, [*row, *own, 0])) + "\n" for row, own in zip(codes, words, strict=True))
+    echoes = vectors_text(design, codes[:0]) + "".join(rows)
     assert run_testbench(to_verilog(core := Pipeline(design)), describe_ports(core), echoes)["vectors"] == 22
 
 
