@@ -12,8 +12,6 @@ from sheffer.errors import CheckError
 from sheffer.fabric.lowering import lower
 from sheffer.flow.stages import TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, check_error, goal_of, stored_array
 from sheffer.logic.knowledge import Knowledge, stored_in
-from sheffer.logic.overrides import overridden
-from sheffer.logic.rulebook import Rulebook
 from sheffer.project import Hardware
 from sheffer.quantise import Circuit, Compiled, Variable, assessed, word_circuit, word_design
 from sheffer.reporting import score
@@ -41,6 +39,10 @@ def retarget(space: Workspace, options: Hardware) -> None:
     try:
         made = _requantised(trained.model(), grid.word, report.get("job", {}), options.seed)
         if not isinstance(made, Circuit) and (knowledge := stored_in(trained, Knowledge)):
+            # These bring in pandas, which a plain export does without.
+            from sheffer.logic.overrides import overridden
+            from sheffer.logic.rulebook import Rulebook
+
             made = overridden(
                 made,
                 Rulebook(knowledge),

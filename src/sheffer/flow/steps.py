@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 from sheffer.boards import Client, flash_bitstream
 from sheffer.cells import Design
 from sheffer.errors import InputError
-from sheffer.flow import exporting, measuring, proving, simulating, stages
+from sheffer.flow import exporting, measuring, simulating, stages
 from sheffer.flow.fronts import stored_points
 from sheffer.flow.stages import Trained
 from sheffer.hdl import Pipeline
@@ -206,6 +206,8 @@ def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) 
 
 
 def _prove_musts(space: Workspace, options: Hardware) -> None:
+    from sheffer.flow import proving
+
     if proving.has_musts(space.design):
         with step("prove"):
             proving.check_proofs(proving.prove(space, options, proving.Asked()))
@@ -218,14 +220,17 @@ def prove(
     increasing: str | Sequence[str] = (),
     decreasing: str | Sequence[str] = (),
     output: str | None = None,
-    timeout: float = proving.DEFAULT_LIMIT_S,
+    timeout: float | None = None,
 ) -> Result:
     """Prove the must-rules on the exported Verilog, and any other ``rule``, and that an output follows some inputs.
 
     Every verdict is written to the report. If one is a counterexample or unknown, it then raises ProofError.
-    ``timeout`` is in seconds, for each property.
+    ``timeout`` is in seconds, for each property: 120 by default.
     """
+    from sheffer.flow import proving
+
     rules, rising, falling = ([own] if isinstance(own, str) else list(own) for own in (rule, increasing, decreasing))
+    timeout = proving.DEFAULT_LIMIT_S if timeout is None else timeout
     if not 0 < timeout <= 1e6:
         raise InputError(f"--timeout is a number of seconds, above 0 and up to a million, not {timeout:g}.")
     if output and not (rising or falling):
