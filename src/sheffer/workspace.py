@@ -3,7 +3,7 @@
 report.json lists the files that sheffer wrote, with their hashes. No other file is replaced or removed.
 
 A commit writes its files to a staging folder, renames that to say that it is whole, and then moves them into place.
-Whoever next opens the folder finishes a move that was cut short, and clears a staging folder that never became whole.
+Whoever next opens the folder finishes a move that was cut short. The next commit clears any other staging folder.
 """
 
 import fcntl

@@ -94,6 +94,13 @@ class Builder:
     def gate(self, op: GateOp, a: int, b: int, invert: tuple[bool, bool] = (False, False)) -> int:
         return self.add(Gate((a, b), op, invert))
 
+    def joined(self, op: GateOp, truths: Iterable[int]) -> int:
+        """A balanced tree of one gate. An AND of nothing is true."""
+        level = list(dict.fromkeys(truths)) or [self.const(int(op == "and"))]
+        while len(level) > 1:
+            level = [*level[2:], self.gate(op, level[0], level[1])]
+        return level[0]
+
     def negate(self, truth: int) -> int:
         return self.sum([(truth, -1)], 1)
 

@@ -112,10 +112,7 @@ def with_saturation(graph: Graph, code_ranges: CodeRanges) -> Graph:
     flags: list[frozenset[int]] = []
 
     def any_of(truths: Collection[int]) -> int:
-        level = sorted(truths) or [builder.const(0)]
-        while len(level) > 1:
-            level = [*level[2:], builder.gate("or", level[0], level[1])]
-        return level[0]
+        return builder.joined("or", sorted(truths))
 
     def rule(place: int, cell: Cell) -> None:
         inherited = [flags[source] for source in graph.cells[place].sources]

@@ -17,7 +17,7 @@ from sheffer.flow.exporting import pipeline_for
 from sheffer.flow.stages import record_tools
 from sheffer.hdl import Pipeline, describe_ports, to_verilog
 from sheffer.logic.formulas import AtLeast, Formula, calls_in, pieces
-from sheffer.logic.gates import CodeGates, Wire, joined
+from sheffer.logic.gates import CodeGates, Wire
 from sheffer.logic.knowledge import Knowledge, Known, stored_in
 from sheffer.logic.ports import dividing_port
 from sheffer.logic.rows import is_broken
@@ -123,7 +123,7 @@ class _Prover:
         def rejects(builder: Builder, wires: list[Wire], surely: bool) -> int:
             named = {wire.port.name: wire for wire in reversed(wires)}
             gates = CodeGates(builder, named, slack=book.knowledge.slack, surely=surely)
-            return joined(builder, "or", map(gates.broken, rules))
+            return builder.joined("or", map(gates.broken, rules))
 
         def shown(codes: list[int], results: Array) -> Array | None:
             def breaks(rows: Array) -> Array:
@@ -159,7 +159,7 @@ class _Prover:
                 step = builder.sum([(wires[count].place, 1), (wires[own].place, -1)])
                 falls += [builder.compare(step, 1), builder.negate(builder.compare(step, 2))]
                 falls.append(builder.compare(wires[own].place, inputs[own].value_codes[0]))
-            return joined(builder, "and", falls)
+            return builder.joined("and", falls)
 
         def shown(codes: list[int], results: Array) -> Array | None:
             rows = np.array([[free[k].typical(codes[k]) for k in copy] for copy in reads])
@@ -206,15 +206,15 @@ class _Prover:
         builder, real = IntegerBuilder([port.code_range for port in ports]), Builder()
         wires = [Wire(builder.input(k), port, k >= len(own.free)) for k, port in enumerate(ports)]
         legal = [CodeGates(builder, {}).is_legal(wire) for wire in wires]
-        fails = joined(
-            builder, "or", [own.rejects(builder, wires, surely), *map(builder.negate, legal[len(own.free) :])]
+        fails = builder.joined(
+            "or", [own.rejects(builder, wires, surely), *map(builder.negate, legal[len(own.free) :])]
         )
         checker = Design(
             name="checker_1" if self.core[1]["top"] == "checker_0" else "checker_0",
             inputs=tuple(replace(port, name=f"x{k}") for k, port in enumerate(ports)),
             outputs=(_SATURATED,),
             real=real.graph([real.const(0)]),
-            integer=builder.graph([joined(builder, "and", [fails, *legal[: len(own.free)]])]),
+            integer=builder.graph([builder.joined("and", [fails, *legal[: len(own.free)]])]),
         )
         core = Pipeline(checker, period_ns=1e6)
         return to_verilog(core), describe_ports(core)

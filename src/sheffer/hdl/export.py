@@ -33,7 +33,7 @@ _FABRIC_HEADER = """\
 // rst is synchronous and active high. It drops the program and the rows in flight, and so does config_start.
 """
 # Yosys writes any design so: implicit widths, full cases with no default, initial values, spare bits, one file.
-_WAIVED: tuple[str, ...] = (
+_WAIVED = (
     "WIDTH",
     "CASEINCOMPLETE",
     "CASEOVERLAP",
@@ -42,8 +42,8 @@ _WAIVED: tuple[str, ...] = (
     "DECLFILENAME",
     "PROCASSINIT",
     "UNUSED",
+    "ASCRANGE",  # a wire of no bits
 )
-_WAIVED += ("ASCRANGE",)  # a wire of no bits
 
 
 def describe_ports(core: Pipeline) -> dict[str, Any]:

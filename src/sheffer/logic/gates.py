@@ -32,13 +32,6 @@ class Wire:
     is_exact: bool = False
 
 
-def joined(builder: Builder, op: GateOp, truths: Iterable[int]) -> int:
-    level = list(dict.fromkeys(truths)) or [builder.const(int(op == "and"))]
-    while len(level) > 1:
-        level = [*level[2:], builder.gate(op, level[0], level[1])]
-    return level[0]
-
-
 def least_true(atom: AtLeast) -> float:
     return math.nextafter(atom.threshold, math.inf) if atom.strict else atom.threshold
 
@@ -76,7 +69,7 @@ class RealGates:
             if formula.op in ("xor", "iff"):
                 return reduce(self._differ, parts)[:: 1 if formula.op == "xor" else -1]  # type: ignore[return-value]
             for_true, for_false = _DUALS if formula.op == "and" else _DUALS[::-1]
-            return joined(builder, for_true, (p[0] for p in parts)), joined(builder, for_false, (p[1] for p in parts))
+            return builder.joined(for_true, (p[0] for p in parts)), builder.joined(for_false, (p[1] for p in parts))
         assert isinstance(formula, AtLeast | Among | Missing)
         names = [call.name for call, _ in formula.terms] if isinstance(formula, AtLeast) else [formula.value.name]
         if (value := self.given.get(names[0])) is not None:
@@ -113,7 +106,7 @@ class RealGates:
             for wire in wires
             if wire.port.missing_code is not None
         ]
-        return joined(self.builder, "and", tests)
+        return self.builder.joined("and", tests)
 
     def _at_least(self, atom: AtLeast, wires: list[Wire]) -> Sides:
         total = self.builder.sum((wire.place, weight) for wire, (_, weight) in zip(wires, atom.terms, strict=True))
@@ -187,4 +180,4 @@ class CodeGates(RealGates):
             if not wire.is_exact:  # The end codes reach to infinity.
                 (passes if gain > 0 else fails).append(builder.compare(wire.place, high))
                 (fails if gain > 0 else passes).append(builder.negate(builder.compare(wire.place, low + 1)))
-        return joined(builder, "or", passes), joined(builder, "or", fails)
+        return builder.joined("or", passes), builder.joined("or", fails)

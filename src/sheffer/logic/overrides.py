@@ -19,7 +19,7 @@ from sheffer.cells.kinds import Array
 from sheffer.cells.ports import described, in_words
 from sheffer.errors import InputError
 from sheffer.logic.formulas import AtLeast, Formula, calls_in, pieces
-from sheffer.logic.gates import CodeGates, RealGates, Wire, first_code, joined, least_true
+from sheffer.logic.gates import CodeGates, RealGates, Wire, first_code, least_true
 from sheffer.logic.ports import SLACK
 from sheffer.logic.rows import is_broken
 from sheffer.logic.rulebook import Rulebook
@@ -40,7 +40,7 @@ class _Demands:
 
     def forbidden(self, builder: Builder, gates: GatesFor) -> list[int]:
         return [
-            joined(builder, "or", [gates({self.output: zone}).broken(rule) for _, rule in self.rules])
+            builder.joined("or", [gates({self.output: zone}).broken(rule) for _, rule in self.rules])
             for zone in self.zones
         ]
 
@@ -82,11 +82,11 @@ def _codes_where(
     gates = partial(CodeGates, builder, wires, slack=reading["slack"], surely=bool(reading.get("surely")))
     found = wanted(builder, demands.forbidden(builder, gates))
     legal = [gates().is_legal(wire) for wire in wires.values()]
-    return raising_codes(builder.graph([joined(builder, "and", [found, *legal])]), builder.code_ranges)
+    return raising_codes(builder.graph([builder.joined("and", [found, *legal])]), builder.code_ranges)
 
 
 def _all_of(builder: Builder, truths: list[int]) -> int:
-    return joined(builder, "and", truths)
+    return builder.joined("and", truths)
 
 
 def needed_slack(book: Rulebook, ports: Sequence[Port]) -> float:
@@ -198,7 +198,7 @@ def _class(gates: RealGates, answer: Wire, bans: list[int], choosing: bool) -> i
         fallback = builder.select(bans[label], fallback, builder.const(label))
     groups = {ban: [label for label, own in enumerate(bans) if own == ban] for ban in bans}
     breaks = [builder.gate("and", ban, gates.among(answer, labels)) for ban, labels in groups.items()]
-    return builder.select(joined(builder, "or", breaks), fallback, answer.place)
+    return builder.select(builder.joined("or", breaks), fallback, answer.place)
 
 
 def _quantity(builder: Builder, value: int, spans: Sequence[tuple[float, float]], bans: list[int]) -> int:

@@ -23,7 +23,7 @@ _WIDTHS = (64, 32)
 _DROPOUT = 0.2
 _BATCH = 128
 _GROUNDINGS = 1 << 15  # of one rule, in one step
-_RATE, _THRESHOLD_RATE = 0.01, 0.01
+_RATE = 0.01
 _ANCHOR = 2e-3  # the loss of a threshold that has moved by one standard deviation
 _BEYOND = 0.5  # in standard deviations: how far past a threshold made-up rows reach
 _BLUR, _MOST_BLUR = 10.0, 1.4  # in standard deviations: the first over the root of the rows
@@ -137,8 +137,8 @@ def fit_guide(data: Dataset, book: Rulebook, seed: int) -> Guide:
         made = guide.made_up(min(steps * _BATCH, 1 + 4_000_000 // x.shape[1]), random)
         prepared, y = prepare(made), torch.from_numpy(data.train.y)
         for step in range(steps):
-            for group, rate in zip(optimiser.param_groups, (_RATE, _THRESHOLD_RATE), strict=True):
-                group["lr"] = rate * min((step + 1) / 20, 1 - step / steps)
+            for group in optimiser.param_groups:
+                group["lr"] = _RATE * min((step + 1) / 20, 1 - step / steps)
             labelled, others = random.integers(len(x), size=_BATCH), random.integers(len(made), size=_BATCH)
             noisy = x[labelled] + blur * random.standard_normal((_BATCH, x.shape[1]), np.float32)
             outputs = network(torch.from_numpy(np.vstack([noisy, prepared[others]])))
