@@ -1,13 +1,13 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench bench-quick
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sheffer needs Python 3.11 or newer: run make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	@command -v $(PYTHON) >/dev/null || { echo "sheffer needs $(PYTHON), as cocotb has no later build. Name it: make PYTHON=PATH"; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	$(BIN)/sheffer doctor
 	touch $@
@@ -25,3 +25,20 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make bench DATA=FOLDER [PARTS="classifiers formulas"]. Delete WORK to measure afresh.
+WORK ?= out/bench
+PEERS := $(WORK)/peers
+BENCH = $(BIN)/python benchmarks/run.py "$(DATA)" "$(WORK)" --peer-python "$(PEERS)/bin/python"
+
+bench: install $(PEERS)/installed
+	$(BENCH) $(PARTS)
+
+bench-quick: install $(PEERS)/installed
+	$(BENCH) --quick
+
+$(PEERS)/installed: benchmarks/peers/requirements.txt
+	@test -d "$(DATA)" || { echo "Name the data folder: make bench DATA=FOLDER"; exit 2; }
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --requirement $<
+	touch $@

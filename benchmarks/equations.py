@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import sympy
 
+from sheffer import Design
+
 _ROWS = {"train": 16_000, "validation": 4_000, "test": 10_000}
 
 
@@ -22,6 +24,12 @@ class Equation:
         function = sympy.lambdify(list(symbols.values()), sympy.sympify(self.formula, symbols | {"arcsin": sympy.asin}))
         x = random.uniform(*np.array(list(self.ranges.values())).T, (count, len(symbols)))
         return x, function(*x.T)
+
+    def nrmse(self, design: Design) -> float:
+        """Against SymPy, on rows that sheffer has not seen."""
+        x, y = self.sample(1_000_000, np.random.default_rng(7))
+        answers = design.predict(x[:, [list(self.ranges).index(port.name) for port in design.inputs]])[:, 0]
+        return float(np.sqrt(np.mean((answers - y) ** 2)) / y.std())
 
     def standardised_rows(self) -> dict[str, np.ndarray]:
         """x_train, y_train and so on, scaled by the training rows."""

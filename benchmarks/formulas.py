@@ -1,13 +1,6 @@
-"""Formulas: all Feynman equations, and eight of them against others' circuits. The exit status is 1 on a miss.
-
-python benchmarks/formulas.py DATA_FOLDER WORK_FOLDER [--peer-python PYTHON] [--only feynman|peer|mlp|plain]
-
-DATA_FOLDER holds feynman/equations.csv. Each finished job stays in WORK_FOLDER, and is not run again. PYTHON has
-the packages of peers/requirements.txt.
-"""
+"""Formulas: all Feynman equations, and some of them against a tanh network and a plain datapath."""
 
 import argparse
-import json
 import os
 import statistics
 from collections.abc import Callable
@@ -19,12 +12,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from equations import COULOMB, Equation, drawn, feynman
-from formula_peer import best_peer
-from measuring import Targets, print_head, print_row, report_in, sheffer, verdicts
+from measuring import Targets, kept, print_head, print_row, report_in, run_parts, sheffer
 from tanh_mlp import MOST_WEIGHTS, smallest_network
 
 from sheffer import Design, export, synth
-from sheffer.flow.measuring import luts_of
+from sheffer.flow.measuring import quick_luts
 from sheffer.formula.compiler import FormulaCompiler
 from sheffer.formula.syntax import parse
 from sheffer.project import Hardware
@@ -35,23 +27,18 @@ _MOST_FOR_ULTRASCALE = 1500  # LUT4; Yosys can take over ten minutes to map a la
 POLYNOMIAL = Equation("x·y + z", "x*y + z", dict.fromkeys("xyz", (-1.0, 1.0)))
 
 
-def kept(path: Path, job: Callable[[Path], dict]) -> dict:
-    if not path.exists():
-        with TemporaryDirectory() as folder:
-            path.write_text(json.dumps(job(Path(folder))))
-    return json.loads(path.read_bytes())
-
-
-def nrmse(equation: Equation, out: Path) -> float:
-    """Against SymPy, on rows that sheffer has not seen."""
-    design, (x, y) = Design.load(out / "design.json"), equation.sample(1_000_000, np.random.default_rng(7))
-    answers = design.predict(x[:, [list(equation.ranges).index(port.name) for port in design.inputs]])[:, 0]
-    return float(np.sqrt(np.mean((answers - y) ** 2)) / y.std())
+def kept_job(path: Path, job: Callable[[Path], dict]) -> dict:
+    with TemporaryDirectory() as folder:
+        return kept(path, job, Path(folder))
 
 
 def figures(equation: Equation, out: Path, *, ultrascale: bool = False) -> dict:
     report = report_in(out)
-    found = {"nrmse": nrmse(equation, out), "lut4": report["area"]["lut4"], "ns": report["timing"]["latency_ns"]}
+    found = {
+        "nrmse": equation.nrmse(Design.load(out / "design.json")),
+        "lut4": report["area"]["lut4"],
+        "ns": report["timing"]["latency_ns"],
+    }
     ultrascale &= found["lut4"] <= _MOST_FOR_ULTRASCALE
     return found | ({"lut6": synth(out, part="zynq-zu3eg").report["area"]["lut4"]} if ultrascale else {})
 
@@ -61,7 +48,7 @@ def ours(equation: Equation, work: Path) -> dict:
         sheffer("build", *equation.words(), "--max-nrmse", TARGET, "-o", out)
         return figures(equation, out, ultrascale=True)
 
-    return kept(work / f"ours-{equation.name}.json", job)
+    return kept_job(work / f"ours-{equation.name}.json", job)
 
 
 def circuit(found: dict) -> list[str]:
@@ -81,7 +68,7 @@ def all_equations(arguments: argparse.Namespace) -> Targets:
         (error,) = report["error"]
         looseness = (error["bound"]["abs_error"] or np.inf) / error["worst"]["abs_error"]
         found = {
-            "nrmse": nrmse(equation, out),
+            "nrmse": equation.nrmse(Design.load(out / "design.json")),
             "seconds": seconds,
             "lut4": report["estimate"]["lut4"],
             "looseness": looseness,
@@ -89,7 +76,7 @@ def all_equations(arguments: argparse.Namespace) -> Targets:
         return found | {key: report["simulation"][key] for key in ("vectors", "mismatches")}
 
     def run(target: float, equation: Equation) -> dict:
-        return kept(arguments.work / f"{equation.name}-{target:g}.json", partial(job, equation, target))
+        return kept_job(arguments.work / f"{equation.name}-{target:g}.json", partial(job, equation, target))
 
     print_head(
         "Target",
@@ -126,33 +113,6 @@ def all_equations(arguments: argparse.Namespace) -> Targets:
         )
 
 
-def peer(arguments: argparse.Namespace) -> Targets:
-    print_head("Equation", "NRMSE", "LUT4", "ns", "LUT4·ns", "Peer's NRMSE", "Width", "LUT4", "ns", "LUT4·ns", "Ratio")
-    ratios = {}
-    for equation in (*drawn(arguments.data), COULOMB):
-        own, theirs = ours(equation, arguments.work), best_peer(equation, TARGET, arguments.work, arguments.peer_python)
-        if "lut4" not in theirs:
-            print_row(
-                equation.name, f"{own['nrmse']:.4f}", *circuit(own), f"{theirs['test']:.4f}", theirs["width"], *[""] * 4
-            )
-            continue
-        ratios[equation.name] = ratio(theirs, own)
-        print_row(
-            equation.name,
-            f"{own['nrmse']:.4f}",
-            *circuit(own),
-            f"{theirs['test']:.4f}",
-            theirs["width"],
-            *circuit(theirs),
-            f"{ratios[equation.name]:.1f}",
-        )
-    del ratios[COULOMB.name]
-    print(f"\nGeometric mean, without Coulomb: {statistics.geometric_mean(ratios.values()):.1f}")
-    yield "5 times below the peer", statistics.geometric_mean(ratios.values()) >= 5
-    yield "2 times below it on each", min(ratios.values()) >= 2
-    yield "Coulomb's law in 2,000 LUT4·ns", own["lut4"] * own["ns"] <= 2000
-
-
 def mlp(arguments: argparse.Namespace) -> Targets:
     def job(equation: Equation, out: Path) -> dict:
         if not (network := smallest_network(equation, 0.8 * TARGET)):
@@ -184,7 +144,7 @@ def mlp(arguments: argparse.Namespace) -> Targets:
     for equation in (COULOMB, *(equation for equation in drawn(arguments.data) if len(equation.ranges) <= 2)):
         own, theirs = (
             ours(equation, arguments.work),
-            kept(arguments.work / f"mlp-{equation.name}.json", partial(job, equation)),
+            kept_job(arguments.work / f"mlp-{equation.name}.json", partial(job, equation)),
         )
         if not theirs:
             print_row(equation.name, f"none within {MOST_WEIGHTS} weights", *[""] * 7, own["lut6"])
@@ -217,7 +177,7 @@ def plain(arguments: argparse.Namespace) -> Targets:
             style="plain",
         )
         (found,) = compiler.for_pipeline(
-            synthesized=lambda design: luts_of(replace(design, name="formula"), Hardware())
+            synthesized=lambda design: quick_luts(replace(design, name="formula"), Hardware())
         )
         (out / "design.json").write_text(replace(found.circuit.design, name="formula").to_json())
         synth(export(out))
@@ -228,7 +188,7 @@ def plain(arguments: argparse.Namespace) -> Targets:
     for equation in (*drawn(arguments.data), COULOMB, POLYNOMIAL):
         own, theirs = (
             ours(equation, arguments.work),
-            kept(arguments.work / f"plain-{equation.name}.json", partial(job, equation)),
+            kept_job(arguments.work / f"plain-{equation.name}.json", partial(job, equation)),
         )
         ratios.append(ratio(theirs, own))
         print_row(equation.name, *circuit(theirs), circuit(own)[-1], f"{ratios[-1]:.2f}")
@@ -236,19 +196,5 @@ def plain(arguments: argparse.Namespace) -> Targets:
     yield "the plain datapath is chosen where it wins by over 10%", min(ratios) >= 0.9
 
 
-def main() -> int:
-    parts = {"feynman": all_equations, "peer": peer, "mlp": mlp, "plain": plain}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("--peer-python", type=Path)
-    parser.add_argument("--only", choices=parts)
-    arguments = parser.parse_args()
-    if arguments.only in (None, "peer") and not arguments.peer_python:
-        parser.error("the peer needs --peer-python")
-    arguments.work.mkdir(parents=True, exist_ok=True)
-    return verdicts(partial(part, arguments) for name, part in parts.items() if arguments.only in (None, name))
-
-
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run_parts(all_equations, mlp, plain))

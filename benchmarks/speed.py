@@ -1,59 +1,140 @@
-"""The tool's own speed on generated tables, through the command line and from Python.
+"""The tool's own speed, through the command line and from Python, on generated inputs and against alkaid's emulator."""
 
-python benchmarks/speed.py
-"""
-
+import subprocess
 import time
+import timeit
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import contests
 import numpy as np
 import pandas as pd
-from measuring import print_head, print_row
+from measuring import Targets, print_head, print_row, run_parts
 from measuring import sheffer as command
+from scipy.stats import gmean
 
 import sheffer
+from sheffer.tools import cache_folder
 
 COLUMNS = [f"x{number}" for number in range(10)]
-PREDICTED_ROWS = 4_000_000
+SIZES = {"small": (500, 1000), "large": (50_000, 1_000_000)}  # rows to train on, and to predict
+EMULATED_ROWS = 2_000_000
 
 
-def table(rows: int) -> pd.DataFrame:
+def table(rows: int, *, classes: bool = True) -> pd.DataFrame:
     random = np.random.default_rng(rows)
     frame = pd.DataFrame(random.uniform(1, 5, (rows, len(COLUMNS))).round(3), columns=COLUMNS)
     level = frame.x0 * frame.x1 / frame.x2 + np.sqrt(frame[COLUMNS[3:]].sum(axis=1) * frame.x3)
-    return frame.assign(y=(level + random.normal(0, 0.3, rows)).round(3))
+    level = (level + random.normal(0, 0.3, rows)).round(3)
+    return frame.assign(y=level > level.median() if classes else level)
 
 
-def main(folder: Path) -> None:
-    print_head("Command", "Rows", "Time", "Memory")
-    print_row("`--help`", "", f"{command('--help').seconds:.2f} s", "")
-    for rows in (500, 20_000, 200_000):
-        frame = table(rows)
-        frame.to_csv(folder / "table.csv", index=False)
-        run = command("train", folder / "table.csv", "--target", "y", "--max-luts", 300, "-o", folder / "regressor")
-        print_row("`train`, regressor, 300 LUT4", f"{rows:,}", f"{run.seconds:.0f} s", f"{run.peak_mb:.0f} MB")
-    frame = table(20_000)
-    out = sheffer.train(
-        frame.assign(y=frame.y > frame.y.median()), folder / "classifier", target="y", max_luts=300
-    ).folder
-    for step in ("export", "simulate", "synth", "report"):
-        run = command(step, out)
-        print_row(f"`{step}`, a classifier", "", f"{run.seconds:.1f} s", f"{run.peak_mb:.0f} MB")
+def in_python(step: str, *arguments: object, **options: object) -> float:
+    start = time.perf_counter()
+    getattr(sheffer, step)(*arguments, **options)
+    return time.perf_counter() - start
 
-    print()
-    print_head("Engine", "Command line, rows/s", "Python, rows/s")
-    frame = table(PREDICTED_ROWS).drop(columns="y")
-    frame.to_csv(folder / "rows.csv", index=False)
+
+def in_shell(step: str, *arguments: object, **options: object) -> float:
+    flags = (f"--{name.replace('_', '-')}={value}" for name, value in options.items())
+    return command(step, *arguments, *flags).seconds
+
+
+def timings(run: Callable[..., float], size: str, folder: Path) -> dict[str, float]:
+    """The tools are warm, and no result of theirs is."""
+    training, predicted = SIZES[size]
+    rows, few, out = folder / "rows.csv", folder / "few.csv", folder / "out"
+    table(training).to_csv(classes := folder / "classes.csv", index=False)
+    table(predicted).to_csv(rows, index=False)
+    table(predicted // 1000).to_csv(few, index=False)
+    found = {"train": run("train", classes, target="y", out=out)}
+    found |= {step: run(step, out) for step in ("export", "simulate", "synth", "report")}
     for engine in ("float", "integer", "rtl"):
-        sheffer.predict(out, frame[:10], engine=engine)  # compiles the RTL
-        start = time.perf_counter()
-        sheffer.predict(out, frame, engine=engine)
-        in_python = time.perf_counter() - start
-        in_shell = command("predict", out, folder / "rows.csv", "--engine", engine).seconds
-        print_row(engine, *(f"{PREDICTED_ROWS / seconds / 1e6:.1f} million" for seconds in (in_shell, in_python)))
+        run("predict", out, few, engine=engine)
+        found[f"predict --engine {engine}"] = run("predict", out, rows, engine=engine)
+    found["explain"] = run("explain", out, few)
+    found["prove"] = run("prove", out, rule="y or not y")
+    found["propose"] = run("propose", classes, target="y")
+    found["build, with nothing changed"] = min(run("build", classes, target="y", out=out) for _ in range(2))
+    found["pick"] = run("pick", out, point=2)
+    if size == "small":
+        forget_results()
+        found["build"] = run("build", classes, target="y", out=folder / "built")
+        table(training, classes=False).to_csv(amounts := folder / "amounts.csv", index=False)
+        found["build, a quantity"] = run("build", amounts, target="y", out=folder / "amounts")
+    return found
+
+
+def forget_results() -> None:
+    for path in cache_folder("results").iterdir():
+        path.unlink()
+
+
+def large_design(folder: Path) -> int:
+    """A dense network, whose design.json is written there. It returns the number of its cells."""
+    import torch
+
+    torch.manual_seed(0)
+    sides = (64, 128, 96, 10)
+    layers = [own for a, b in pairwise(sides) for own in (torch.nn.Linear(a, b), torch.nn.ReLU())]
+    design = sheffer.export(torch.nn.Sequential(*layers[:-1]), torch.randn(500, sides[0]))
+    (folder / "design.json").write_text(design.to_json())
+    return len(design.integer.cells)
+
+
+def commands(arguments: Namespace) -> Targets:
+    columns = {}
+    for size in SIZES:
+        for name, run in (("command", in_shell), ("Python", in_python)):
+            forget_results()
+            with TemporaryDirectory() as folder:
+                columns[f"{size.title()}: {name}"] = timings(run, size, Path(folder))
+    print_head("Seconds", *columns)
+    small = columns["Small: command"]
+    for step in small:
+        name, _, note = step.partition(", ")
+        print_row(
+            f"`{name}`{note and f', {note}'}", *(f"{own[step]:.2f}" if step in own else "" for own in columns.values())
+        )
+    print_row("`--help`", f"{(start := min(command('--help').seconds for _ in range(3))):.2f}", "", "", "")
+    with TemporaryDirectory() as folder:
+        cells, seconds = large_design(Path(folder)), in_shell("export", folder)
+    print_row(f"`export`, a network of {cells:,} cells", "", "", f"{seconds:.2f}", "")
+    yield "`--help` in 0.3 s", start < 0.3
+    yield "a small table of classes built in 30 s", small["build"] <= 30
+    yield "one of a quantity in 30 s", small["build, a quantity"] <= 30
+    yield "20,000 cells exported in 60 s", cells >= 20_000 and seconds <= 60
+
+
+def emulator(arguments: Namespace) -> Targets:
+    """On each contest's most accurate pair of an HGQ-LUT point and ours, from real values to answers."""
+    print_head("Model", "alkaid, million rows/s", "`predict`", "Ratio")
+    places, ratios = (arguments.data, arguments.work, arguments.peer_python), []
+    for contest in (*contests.tables(*places), *contests.formulas(*places)):
+        result = contest.result()
+        peer = max(result["sweeps"]["hgq"]["points"], key=lambda point: point["test"])
+        if isinstance(contest, contests.TableContest):
+            front = result["front"]
+            design = contest.design(next((own for own in front if own["test"] >= peer["test"]), front[-1]))
+            frame = pd.read_csv(contest.table).sample(EMULATED_ROWS, replace=True, random_state=0, ignore_index=True)
+        else:
+            design = sheffer.Design.load(contest.folder / result["matches"][0]["ours"]["folder"] / "design.json")
+            rows = contest.equation.sample(EMULATED_ROWS, np.random.default_rng(0))[0]
+            frame = pd.DataFrame(rows, columns=list(contest.equation.ranges))
+        words = [contest.folder / f"hgq/{peer['folder']}/logic.json", contest.folder / "rows.npz", str(EMULATED_ROWS)]
+        theirs = float(subprocess.check_output([contest.python, Path(__file__).parent / "peers/emulator.py", *words]))
+        with TemporaryDirectory() as folder:
+            Path(folder, "design.json").write_text(design.to_json())
+            ours = EMULATED_ROWS / min(timeit.repeat(partial(sheffer.predict, folder, frame), number=1, repeat=3))
+        ratios.append(ours / theirs)
+        print_row(contest.name, f"{theirs / 1e6:.1f}", f"{ours / 1e6:.1f}", f"{ratios[-1]:.1f}")
+    print_row("**Geometric mean**", "", "", f"**{gmean(ratios):.1f}**")
+    yield "twice as fast on each", min(ratios) >= 2
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as name:
-        main(Path(name))
+    raise SystemExit(run_parts(commands, emulator))

@@ -45,7 +45,8 @@ def few_sweeps(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def one_placement(monkeypatch):
-    monkeypatch.setattr("sheffer.synthesis.measure.SEEDS", (1,))
+    monkeypatch.setattr("sheffer.synthesis.routing.PLACEMENTS", 1)
+    monkeypatch.setattr("sheffer.synthesis.mapping.MAPPERS", ())
 
 
 @pytest.fixture

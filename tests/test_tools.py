@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from sheffer import ToolError
-from sheffer.processes import in_parallel
+from sheffer.threads import in_parallel
 from sheffer.tools import run
 
 HANGS = ["sh", "-c", "exec 9>alive; sleep 600 & echo up >&9; echo still thinking; sleep 600"]
@@ -64,4 +64,4 @@ def test_killing_sheffer_kills_its_tools(tmp_path):
 
 def test_one_failure_stops_the_tools_beside_it(tmp_path):
     with leaves_no_process(tmp_path) as heard, pytest.raises(ZeroDivisionError):
-        in_parallel(lambda hangs: run("router", HANGS, tmp_path) if hangs else heard() and 1 / 0, [False, True], 2)
+        in_parallel(lambda hangs: run("router", HANGS, tmp_path) if hangs else heard() and 1 / 0, [False, True], most=2)

@@ -1,14 +1,9 @@
-"""One HGQ-LUT run on a classification table, through to Verilog. It runs in the peer's own environment.
+"""HGQ-LUT's sweep on a classification table, through to Verilog.
 
-python hgq_classifier.py ROWS.npz FOLDER
-
-The price of an EBOP rises through the run, so its checkpoints are a front. Three are written, each to a folder with
-its result.json: the smallest within a quarter of a point, one point and three points of the best on validation rows.
+The price of an EBOP rises through each run, so its checkpoints are a front.
 """
 
-import json
-import sys
-from pathlib import Path
+from sweeping import MOST_EBOPS, Checkpoint, Sweep, chosen  # isort: split
 
 from hgq_training import Training  # isort: split
 
@@ -21,7 +16,9 @@ from hgq.layers import QDenseT
 
 CHECKPOINTS, PERIODS = 500, 10
 INPUT_FORMAT = (1, 2, 7)  # 10 bits within ±4
-WORK, FEWEST_STEPS, MOST_STEPS = 5e6, 15_000, 60_000  # tables times steps
+WORK, FEWEST_STEPS, MOST_STEPS = 3.5e6, 10_000, 80_000  # tables times steps
+SETTINGS = ((2 / 3, 0.02, 1), (1, 0.01, 0.75), (1 / 3, 0.02, 3))  # the share of the width, the rate, the top price
+GAPS = (0.0025, 0.01, 0.02, 0.04)
 
 
 def network(inputs: int, width: int, outputs: int) -> keras.Model:
@@ -51,38 +48,48 @@ def tournament(scores: FVArray) -> FVArray:
     return FVArray(np.array([entrants[0][1]]), scores.solver_options, hwconf=scores.hwconf)
 
 
-def main() -> None:
-    rows, folder = dict(np.load(sys.argv[1])), Path(sys.argv[2])
-    rows |= {name: np.floor(x.clip(-4, 3.999) * 128) / 128 for name, x in rows.items() if name.startswith("x_")}
+def trained(rows: dict[str, np.ndarray], share: float, rate: float, price: float, seed: int) -> list[Checkpoint]:
     inputs, classes = rows["x_train"].shape[1], int(rows["y_train"].max()) + 1
-    width, outputs = int(np.clip(classes + 2, 6, 16)), 1 if classes == 2 else classes
-    keras.utils.set_random_seed(0)
+    width, outputs = round(share * np.clip(classes + 2, 6, 16)), 1 if classes == 2 else classes
+    keras.utils.set_random_seed(seed)
     training = Training(
         network(inputs, width, outputs),
         rows["x_train"],
         rows["y_train"],
         lambda out, y: -jax.numpy.take_along_axis(jax.nn.log_softmax(logits(out)), y[:, None], 1).mean(),
     )
-    span = int(np.clip(WORK / (width * (inputs + outputs)), FEWEST_STEPS, MOST_STEPS)) // CHECKPOINTS
-    dearest = 8e-4 * max(13_000 / len(rows["y_train"]), 1) ** 0.5  # on few rows, a model pays more to fit noise
-    checkpoints = []
+    steps = min(WORK / (width * (inputs + outputs)), MOST_STEPS * (len(rows["y_train"]) / 13_000) ** 0.5)
+    span = int(max(steps, FEWEST_STEPS)) // CHECKPOINTS
+    dearest = price * 8e-4 * max(13_000 / len(rows["y_train"]), 1) ** 0.5  # on few rows, a model pays more to fit noise
+    checkpoints, settings = [], f"width {width}, rate {rate}, seed {seed}"
     for checkpoint in range(CHECKPOINTS):
         beta = 5e-6 * (dearest / 5e-6) ** (checkpoint / CHECKPOINTS) / outputs**0.5
-        training.advance(checkpoint * span + np.arange(span), span * CHECKPOINTS // PERIODS, 0.015, beta)
-        answers = np.asarray(logits(training.outputs(rows["x_validation"]))).argmax(1)
-        checkpoints.append((training.ebops(), float(np.mean(answers == rows["y_validation"])), training.state))
-    best, checkpoints = max(point[1] for point in checkpoints), sorted(checkpoints, key=lambda point: point[0])
-    chosen = {next(k for k, p in enumerate(checkpoints) if p[1] >= best - gap) for gap in (0.0025, 0.01, 0.03)}
-    for ebops, _, state in (checkpoints[place] for place in sorted(chosen)):
-        point = folder / f"{ebops:.0f}"
+        training.advance(checkpoint * span + np.arange(span), span * CHECKPOINTS // PERIODS, rate, beta)
+        if training.ebops() <= MOST_EBOPS:
+            answers = np.asarray(logits(training.outputs(rows["x_validation"]))).argmax(1)
+            accuracy = float(np.mean(answers == rows["y_validation"]))
+            checkpoints.append(Checkpoint(training.ebops(), accuracy, settings, (training, training.state)))
+    return checkpoints
+
+
+def main() -> None:
+    sweep = Sweep()
+    rows, two_classes = sweep.rows, sweep.rows["y_train"].max() == 1
+    rows |= {name: np.floor(x.clip(-4, 3.999) * 128) / 128 for name, x in rows.items() if name.startswith("x_")}
+    checkpoints = [point for settings, seed in sweep.runs(SETTINGS) for point in trained(rows, *settings, seed)]
+    for point in chosen(checkpoints, GAPS):
+        training, state = point.model
         # Without trace_minmax, which wakes pruned inputs and can cost a small checkpoint ten points.
         training.restore(state)
-        logic = training.written(INPUT_FORMAT, point, lambda out: out > 0 if classes == 2 else tournament(out))
-        result = {
+        logic = training.written(
+            INPUT_FORMAT, sweep.next_folder(), (lambda out: out > 0) if two_classes else tournament
+        )
+        scores = {
             part: float(np.mean(logic.predict(rows[f"x_{part}"])[:, 0] == rows[f"y_{part}"]))
             for part in ("validation", "test")
         }
-        (point / "result.json").write_text(json.dumps(result))
+        sweep.record(point, scores | {"ebops": point.size})
+    sweep.finish(checkpoints)
 
 
 if __name__ == "__main__":

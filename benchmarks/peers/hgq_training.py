@@ -69,4 +69,5 @@ class Training:
         inputs, outputs = trace_model(self.model, inputs_kif=input_format)
         logic = trace(inputs, finish(outputs))
         RTLModel(logic, folder, "peer", ternary_fuse=False).write()
+        logic.save(folder / "logic.json")
         return logic

@@ -1,35 +1,34 @@
-"""Two torchlogix runs on a classification table, through to Verilog. It runs in the peer's own environment.
-
-python logic_gates.py ROWS.npz FOLDER
-
-Each size keeps its best checkpoint on the validation rows, in a folder with its result.json.
-"""
+"""torchlogix's sweep on a classification table, through to Verilog. Each run keeps its best validation checkpoint."""
 
 import copy
-import json
 import re
-import sys
-from pathlib import Path
+from itertools import pairwise
 
 import numpy as np
 import torch
+from sweeping import Checkpoint, Sweep, chosen
 from torchlogix import Circuit
 from torchlogix.layers import GroupSum, LogicDense
 from torchlogix.utils import set_export_mode
 
-BITS, THRESHOLDS, EPOCHS, FEWEST_STEPS = 7, 12, 43, 1000
+BITS, EPOCHS, FEWEST_STEPS = 7, 43, 1000
+# Thresholds a column, votes in all, the fewest for a class, and layers.
+SETTINGS = ((6, 12, 3, 2), (12, 32, 6, 2), (12, 128, 16, 2), (20, 24, 6, 3), (20, 128, 12, 3))
+GAPS = (0.0025, 0.015, 0.04)
 
 
-def trained(bits: dict[str, torch.Tensor], y: dict[str, torch.Tensor], classes: int, votes: int) -> torch.nn.Module:
-    wiring = {"connections": "learnable", "connections_kwargs": {"temperature": 0.1, "num_candidates": 16}}
+def trained(
+    bits: dict[str, torch.Tensor], y: dict[str, torch.Tensor], classes: int, votes: int, layers: int
+) -> torch.nn.Module:
     inputs, rows = bits["train"].shape[1], len(y["train"])
-    width = max(2 * votes * classes, inputs // 2 + 1)  # it must have a pin for each input
+    wiring = {"temperature": 0.1, "num_candidates": min(16 if layers == 2 else 8, inputs // 2)}
+    widths = [votes * classes << layer for layer in reversed(range(layers))]
     model = torch.nn.Sequential(
-        LogicDense(inputs, width, **wiring),
-        LogicDense(width, votes * classes),
+        LogicDense(inputs, widths[0], connections="learnable", connections_kwargs=wiring),
+        *(LogicDense(*sides) for sides in pairwise(widths)),
         GroupSum(classes, tau=5 * (votes / 64) ** 0.5 / np.log2(classes) ** 0.5),
     )
-    optimiser, best = torch.optim.Adam(model.parameters(), 0.03), (0.0, None)
+    optimiser, best = torch.optim.Adam(model.parameters(), 0.03 if layers == 2 else 0.05), (0.0, None)
     for step, batch in enumerate(torch.randint(rows, (max(EPOCHS * rows // 256, FEWEST_STEPS), 256))):
         optimiser.zero_grad()
         torch.nn.functional.cross_entropy(model.train()(bits["train"][batch]), y["train"][batch]).backward()
@@ -71,28 +70,37 @@ def wrapper(circuit: str, tests: list[tuple[int, int]], columns: int, classes: i
     return "\n".join([*lines, f"assign model_out = {entrants[0][1]};", "endmodule"])
 
 
-def main() -> None:
-    rows, folder = np.load(sys.argv[1]), Path(sys.argv[2])
-    torch.manual_seed(0)
-    parts = ("train", "validation", "test")
+def run(rows: dict[str, np.ndarray], thresholds: int, total: int, fewest: int, layers: int, seed: int) -> Checkpoint:
+    torch.manual_seed(seed)
+    parts, classes = ("train", "validation", "test"), int(rows["y_train"].max()) + 1
     codes = {part: np.floor((rows[f"x_{part}"] + 4) * 2**BITS / 8).clip(0, 2**BITS - 1) for part in parts}
-    quantiles = np.quantile(codes["train"], (np.arange(THRESHOLDS) + 1) / (THRESHOLDS + 1), axis=0, method="lower")
+    quantiles = np.quantile(codes["train"], (np.arange(thresholds) + 1) / (thresholds + 1), axis=0, method="lower")
     tests = [(column, int(k) + 1) for column, ks in enumerate(quantiles.T) for k in np.unique(ks) if k < 2**BITS - 1]
     bits = {part: torch.tensor(np.column_stack([c[:, j] >= k for j, k in tests])).float() for part, c in codes.items()}
     y = {part: torch.tensor(rows[f"y_{part}"]) for part in parts}
-    classes = int(y["train"].max()) + 1
-    fewest = -(-(len(tests) // 2 + 1) // (2 * classes))
-    for votes in sorted({max(32 // classes, 6, fewest), max(128 // classes, 16, fewest)}):
-        model, point = trained(bits, y, classes, votes), folder / str(votes)
-        result = {part: accuracy(model, bits[part], y[part]) for part in parts[1:]}
+    # The first layer must have a pin for each input.
+    votes = max(total // classes, fewest, len(tests) // (classes << layers) + 1)
+    model = trained(bits, y, classes, votes, layers)
+    scores = {part: accuracy(model, bits[part], y[part]) for part in parts[1:]}
+    settings = f"{thresholds} thresholds, {votes} votes, {layers} layers, seed {seed}"
+    return Checkpoint(votes * (layers + 1), scores["validation"], settings, (model, tests, votes, scores))
+
+
+def main() -> None:
+    sweep = Sweep()
+    columns, classes = sweep.rows["x_train"].shape[1], int(sweep.rows["y_train"].max()) + 1
+    checkpoints = [run(sweep.rows, *settings, seed) for settings, seed in sweep.runs(SETTINGS)]
+    for point in chosen(checkpoints, GAPS):
+        model, tests, votes, scores = point.model
         model[-1].tau = 1
         set_export_mode(model)
-        circuit = Circuit.from_model(model, [len(tests)])
+        circuit, source = Circuit.from_model(model, [len(tests)]), sweep.next_folder() / "src"
         circuit.simplify()
-        (point / "src").mkdir(parents=True, exist_ok=True)
-        (point / "src/circuit.v").write_text(verilog := circuit.get_verilog_code())
-        (point / "src/peer.v").write_text(wrapper(verilog, tests, codes["train"].shape[1], classes, votes))
-        (point / "result.json").write_text(json.dumps(result))
+        source.mkdir(parents=True, exist_ok=True)
+        (source / "circuit.v").write_text(verilog := circuit.get_verilog_code())
+        (source / "peer.v").write_text(wrapper(verilog, tests, columns, classes, votes))
+        sweep.record(point, scores)
+    sweep.finish(checkpoints)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         synth,
         train,
     )
+    from sheffer.flow.sweeping import Sweep, sweep
     from sheffer.health import doctor
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "Result",
     "RuleClassifier",
     "ShefferError",
+    "Sweep",
     "ToolError",
     "build",
     "doctor",
@@ -50,6 +52,7 @@ __all__ = [
     "query",
     "report",
     "simulate",
+    "sweep",
     "synth",
     "train",
 ]
@@ -63,6 +66,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'sheffer' has no attribute {name!r}")
     homes = {"Design": "cells", "doctor": "health", "RuleClassifier": "flow.rule_classifier"}
     homes |= dict.fromkeys(("CircuitClassifier", "CircuitRegressor"), "flow.estimators")
+    homes |= dict.fromkeys(("Sweep", "sweep"), "flow.sweeping")
     return getattr(import_module(f"sheffer.{homes.get(name, 'flow.steps')}"), name)
 
 

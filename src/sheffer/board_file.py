@@ -57,7 +57,7 @@ def _platform_pins(name: str, path: Path) -> dict[str, Any]:
     found = re.fullmatch(r"(?:amaranth_boards\.)?([a-z]\w*)\.(\w+Platform)", name)
     try:
         platform = getattr(import_module(f"amaranth_boards.{found[1]}"), found[2]) if found else None
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         platform = None
     if platform is None or not isinstance(platform.resources, list):
         raise InputError(

@@ -5,13 +5,13 @@ import json
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import sheffer
-from sheffer.terminal import progress_shown, show_summary
+from sheffer.terminal import progress_shown, show_summary, show_sweep
 
 app = typer.Typer(
     help="Turn a table or a formula into a small, fast, verified FPGA circuit.\n\n"
@@ -42,6 +42,9 @@ Board = Annotated[
     Option(metavar="NAME", help="Make a bitstream: icebreaker, ulx3s, orangecrab, tangnano9k, or a YAML file."),
 ]
 Axi = Annotated[bool | None, Option("--axi/--no-axi", help="Also write an AXI4-Stream wrapper.", show_default=False)]
+Placements = Annotated[
+    int | None, Option(metavar="N", help="Route with so many seeds, and report the median. By default: 3.")
+]
 Missing = Annotated[
     list[str] | None, Option(metavar="COLUMN=VALUE", help="A value that means a missing one. May be repeated.")
 ]
@@ -150,17 +153,61 @@ def _job(
     word_bits: WordBits = None,
     board: Board = None,
     axi: Axi = None,
+    placements: Placements = None,
+    device: Annotated[str | None, Option(metavar="cpu|cuda", help="Where torch trains. By default: cpu.")] = None,
+    force: Annotated[bool | None, Option("--force", help="Also repeat steps whose inputs have not changed.")] = None,
 ) -> None:
+    sources, options = _job_arguments(context.params)
+    with progress_shown():
+        result = getattr(sheffer, context.command.name or "")(*sources, **options)
+    show_summary(result)
+
+
+def _job_arguments(given: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    words, ranges = given["words"], given["ranges"]
     # One --range may be followed by several.
     more_ranges = [word for word in words or [] if ranges and "=" in word]
     sources = [word for word in words or [] if word not in more_ranges]
     if len(sources) > 1:
         raise sheffer.InputError(f"Give one table or project file, not {len(sources)}: {', '.join(sources)}.")
-    options = {key: value for key, value in context.params.items() if key != "words" and value not in ((), [])}
+    options = {key: value for key, value in given.items() if key != "words" and value not in ((), [])}
     options["ranges"] = [*ranges, *more_ranges] if ranges else None
+    return sources, options
+
+
+def _values(text: str) -> Any:
+    return Option(metavar="A,B,...", help=text, show_default=False)
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def sweep(
+    context: typer.Context,
+    job: Annotated[
+        list[str] | None, Argument(metavar="JOB...", help="As for `build`, with any of its options.")
+    ] = None,
+    max_luts: Annotated[list[str] | None, _values("Budgets.")] = None,
+    max_nrmse: Annotated[list[str] | None, _values("Error targets.")] = None,
+    max_abs_error: Annotated[list[str] | None, _values("A formula's absolute errors.")] = None,
+    max_rel_error: Annotated[list[str] | None, _values("A formula's relative errors.")] = None,
+    word_bits: Annotated[list[str] | None, _values("The fabric's words.")] = None,
+    tiles: Annotated[list[str] | None, _values("The fabric's grids.")] = None,
+    clock_mhz: Annotated[list[str] | None, _values("Clocks.")] = None,
+    seed: Annotated[list[str] | None, _values("Seeds.")] = None,
+    part: Annotated[list[str] | None, _values("Parts.")] = None,
+    board: Annotated[list[str] | None, _values("Boards.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    workers: Annotated[
+        int | None, Option(help="Points at once on this machine. By default: one for each core.")
+    ] = None,
+) -> None:
+    """Build every combination of some options, and give the measured front as a table and a plot."""
+    build = typer.main.get_group(app).commands["build"]
+    sources, options = _job_arguments(build.make_context("sweep", list(job or ()), parent=context.parent).params)
+    own = {key: value for key, value in context.params.items() if key != "job" and value not in (None, (), [])}
     with progress_shown():
-        result = getattr(sheffer, context.command.name or "")(*sources, **options)
-    show_summary(result)
+        result = sheffer.sweep(*sources, **options | own)
+    show_sweep(result)
+    raise typer.Exit(any(point["error"] for point in result.points))
 
 
 @app.command()
@@ -199,20 +246,28 @@ def simulate(
     out: Folder,
     netlist: Annotated[bool, Option("--netlist", help="Also replay the vectors on the synthesized netlist.")] = False,
     icarus: Annotated[bool, Option("--icarus", help="Also run them in Icarus Verilog, which shows X values.")] = False,
+    force: Annotated[bool, Option("--force", help="Run again, though these files have passed.")] = False,
 ) -> None:
     """Check the Verilog against the integer model in Verilator."""
     with progress_shown():
-        result = sheffer.simulate(out, netlist=netlist, icarus=icarus)
+        result = sheffer.simulate(out, netlist=netlist, icarus=icarus, force=force)
     show_summary(result)
 
 
 @app.command()
 def synth(
-    out: Folder, part: Part = None, clock_mhz: Clock = None, max_luts: Budget = None, board: Board = None
+    out: Folder,
+    part: Part = None,
+    clock_mhz: Clock = None,
+    max_luts: Budget = None,
+    board: Board = None,
+    placements: Placements = None,
 ) -> None:
     """Measure area and Fmax with Yosys and nextpnr, and make a board's bitstream."""
     with progress_shown():
-        result = sheffer.synth(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts, board=board)
+        result = sheffer.synth(
+            out, part=part, clock_mhz=clock_mhz, max_luts=max_luts, board=board, placements=placements
+        )
     show_summary(result)
 
 

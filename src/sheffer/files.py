@@ -1,5 +1,6 @@
 """Reading a file that must not be too large."""
 
+import re
 from pathlib import Path
 
 from sheffer.errors import InputError
@@ -14,3 +15,9 @@ def limited_bytes(path: str | Path, most_mb: int) -> bytes:
     if len(content) > most_mb * 10**6:
         raise InputError(f"{path} is larger than the limit of {most_mb} MB.")
     return content
+
+
+def split_sheet(source: str | Path) -> tuple[str, str | None]:
+    """A table's file, and the sheet that follows a # after a workbook's name."""
+    book = re.fullmatch(r"(?is)(.*\.xls[xm])#(.+)", str(source))
+    return (book[1], book[2]) if book else (str(source), None)

@@ -83,7 +83,7 @@ def read_options(path: Path, example: str) -> dict[str, Any]:
     return {key.lower().replace("-", "_"): value for key, value in fields.items() if value not in ("", "~", "null")}
 
 
-def validated(model: type[Options], fields: dict[str, Any], source: Path | None = None) -> Options:
+def validated[Options: Strict](model: type[Options], fields: dict[str, Any], source: Path | None = None) -> Options:
     """Check options, and say what is wrong with the first bad one. Those from a ``source`` are no flags."""
     try:
         return model.model_validate(fields)

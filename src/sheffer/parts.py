@@ -18,12 +18,19 @@ class Part:
     luts: int
     block_rams: int
     slowness: float
-    """Its delays as a multiple of the default part's, for placing registers."""
+    """Its delays as a multiple of those of the part that its family's model was fitted to."""
     full_recipe: str
     """Yosys's command where block RAM and DSPs may be used."""
     device_flags: tuple[str, ...] = ()
     package: str = ""
     """The one in which a core is timed, away from a board."""
+
+    @property
+    def alone_flags(self) -> list[str]:
+        """nextpnr's, for a core with no pins of its own."""
+        if self.family == "gowin":
+            return ["--device", self.package, "--vopt", "cst=pins.cst"]
+        return ["--package", self.package, "--out-of-context" if self.family == "ecp5" else "--pcf-allow-unconstrained"]
 
     @property
     def nextpnr(self) -> str:
@@ -42,23 +49,33 @@ def _ice40(device: str, package: str, luts: int, rams: int, slowness: float) -> 
     return Part(f"iCE40-{device.upper()}", "ice40", luts, rams, slowness, recipe, (f"--{device}",), package)
 
 
+GOWIN_DIE = "GW1N-9C"
 DEFAULT_PART = "ecp5-85f"
 PARTS = {
     f"ecp5-{size}f{suffix}": _ecp5(size, luts, rams, grade)
     for size, luts, rams in ((25, 24288, 56), (45, 43848, 108), (85, 83640, 208))
     for suffix, grade in (("", 8), ("-7", 7), ("-6", 6))
 } | {
-    "ice40-hx1k": _ice40("hx1k", "tq144", 1280, 16, 1.4),
-    "ice40-hx8k": _ice40("hx8k", "ct256", 7680, 32, 1.4),
-    "ice40-lp8k": _ice40("lp8k", "cm225", 7680, 32, 2.0),
-    "ice40-up5k": _ice40("up5k", "sg48", 5280, 30, 3.6),
-    "gw1nr-9": Part("GW1NR-9", "gowin", 8640, 26, 1.8, "synth_gowin -family gw1n -nowidelut"),
+    "ice40-hx1k": _ice40("hx1k", "tq144", 1280, 16, 0.4),
+    "ice40-hx8k": _ice40("hx8k", "ct256", 7680, 32, 0.4),
+    "ice40-lp8k": _ice40("lp8k", "cm225", 7680, 32, 0.58),
+    "ice40-up5k": _ice40("up5k", "sg48", 5280, 30, 1.0),
+    "gw1nr-9": Part(
+        "GW1NR-9",
+        "gowin",
+        8640,
+        26,
+        1.0,
+        "synth_gowin -family gw1n -nowidelut",
+        ("--vopt", f"family={GOWIN_DIE}"),
+        "GW1NR-LV9QN88PC6/I5",
+    ),
     "zynq-zu3eg": Part(
         "Zynq UltraScale+ ZU3EG",
         "xcup",
         70560,
         432,
-        0.5,
+        1.0,
         "synth_xilinx -family xcup -flatten -noiopad -noclkbuf",
         package="xczu3eg-sbva484-1-e",
     ),

@@ -14,7 +14,7 @@ from sheffer.cells.words import FEWEST_WORD_BITS, MOST_WORD_BITS
 from sheffer.fabric.machine import Grid
 from sheffer.metrics import Metric
 from sheffer.options import PartName, Strict, flag, read_options, validated
-from sheffer.parts import DEFAULT_PART, PARTS
+from sheffer.parts import DEFAULT_PART
 from sheffer.rule_options import RuleOptions, statement
 
 DEFAULT_MAX_NRMSE = 1e-3
@@ -36,7 +36,18 @@ _JOBS_THAT_TAKE = {
         "drop_bad_rows",
     ),
     ("a table", "a formula"): ("max_nrmse", "ports"),
-    ("a table", "facts"): ("target", "effort", "rules", "predicates", "functions", "tnorm", "forall", "exists", "p"),
+    ("a table", "facts"): (
+        "target",
+        "effort",
+        "rules",
+        "predicates",
+        "functions",
+        "tnorm",
+        "forall",
+        "exists",
+        "p",
+        "device",
+    ),
     ("facts",): ("closed_world",),
 }
 
@@ -73,6 +84,7 @@ class Hardware(Strict):
     tiles: str | None = None
     word_bits: int | None = Field(default=None, ge=FEWEST_WORD_BITS, le=MOST_WORD_BITS)
     axi: bool = False
+    placements: int | None = Field(default=None, ge=1, le=100)
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     @property
@@ -110,8 +122,6 @@ class Hardware(Strict):
             raise ValueError(f"--name: {self.name!r} is one of the fabric's ports")
         if self.board and self.part != self.board.part:
             raise ValueError(f"The {self.board.title} has the part {self.board.part}, not {self.part}")
-        if PARTS[self.part].family == "gowin" and not self.board:
-            raise ValueError(f"The part {self.part} is timed only on a board. Use --board tangnano9k")
         return self
 
 
@@ -127,6 +137,7 @@ class Project(Hardware, RuleOptions):
     metric: Metric | None = None
     scores: bool = False
     effort: float = Field(default=1.0, ge=0, le=100)
+    device: str = "cpu"
     keep: tuple[str, ...] = ()
     drop_bad_rows: bool = False
     missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)
@@ -185,6 +196,13 @@ class Project(Hardware, RuleOptions):
     @classmethod
     def _any_spelling(cls, metric: Any) -> Any:
         return re.sub(r"[-\s]+", "_", str(metric).strip().lower())
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _known_device(cls, device: Any) -> str:
+        if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name := str(device).strip().lower()):
+            raise ValueError(f"it is cpu, cuda or cuda:N, not {device!r}")
+        return name
 
     @field_validator("ignore", "keep", "target", mode="before")
     @classmethod
@@ -248,7 +266,7 @@ def _read_end(end: Any) -> float:
 def _read_range(name: str, ends: Any) -> tuple[float, float]:
     try:
         low, high = map(_read_end, ends.split(":") if isinstance(ends, str) else ends)
-    except (TypeError, ValueError, ZeroDivisionError):
+    except TypeError, ValueError, ZeroDivisionError:
         raise ValueError(f"write the range of {name} as {name}=LOW:HIGH, with two numbers") from None
     if not (low < high and math.isfinite(high - low)):
         raise ValueError(f"the range of {name} needs finite ends with LOW below HIGH, not {low:g}:{high:g}")
@@ -256,13 +274,17 @@ def _read_range(name: str, ends: Any) -> tuple[float, float]:
 
 
 def load_project(source: Any = None, **options: Any) -> Project:
-    """The job for a table or a project file. Options that are not None override the file's."""
+    return validated(Project, given_options(source, **options))
+
+
+def given_options(source: Any = None, **options: Any) -> dict[str, Any]:
+    """Those of a table or a project file, not yet checked. Options that are not None override the file's."""
     given = {key: value for key, value in options.items() if value is not None}
     if isinstance(source, str | Path) and Path(source).suffix.lower() in (".yaml", ".yml", ".rpn"):
         given = overridden(_read_project_file(Path(source)), given)
     elif source is not None:
         given["data"] = source
-    return validated(Project, given)
+    return given
 
 
 def overridden(fields: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -274,11 +296,16 @@ def overridden(fields: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any
 
 
 def _read_project_file(path: Path) -> dict[str, Any]:
+    def beside(key: str, name: str) -> str | Path:
+        return path.parent / Path(name).expanduser() if key != "board" or Path(name).suffix else name
+
     spellings = {"range": "ranges", "output": "out"}
     fields = {spellings.get(key, key): value for key, value in read_options(path, "`data: table.csv`").items()}
     for key in ("data", "test", "out", "board", "facts"):
         if key == "facts" and _are_statements(fields.get(key)):
             continue
-        if isinstance(fields.get(key), str) and (key != "board" or Path(fields[key]).suffix):
-            fields[key] = path.parent / Path(fields[key]).expanduser()
+        if isinstance(fields.get(key), str):
+            fields[key] = beside(key, fields[key])
+    if isinstance(fields.get("board"), list):  # for a sweep
+        fields["board"] = [beside("board", own) if isinstance(own, str) else own for own in fields["board"]]
     return fields

@@ -11,6 +11,7 @@ from sheffer.progress import log
 
 if TYPE_CHECKING:
     from sheffer.flow.steps import Result
+    from sheffer.flow.sweeping import Sweep
 
 _QUIET_S = 3  # between passing messages, where they cannot replace each other
 
@@ -48,7 +49,7 @@ def progress_shown() -> Iterator[None]:
         yield
 
 
-def show_summary(result: "Result") -> None:
+def show_summary(result: Result) -> None:
     from sheffer.reporting import printable, summary
 
     lines = summary(result.report)
@@ -58,3 +59,17 @@ def show_summary(result: "Result") -> None:
     notes = [("Note", note) for note in result.report.get("notes", [])]
     for heading, line in [*notes, *lines.items(), ("Files", str(result.folder))]:
         print(f"{heading:15} {printable(line)}")
+
+
+def show_sweep(result: Sweep) -> None:
+    from sheffer.reporting import printable
+
+    table = result.table()
+    done = table[table["error"].isna()].drop(columns="error").dropna(axis=1, how="all")
+    if len(done):
+        done["front"] = done["front"].map({True: "*", False: ""})
+        print(done.to_string(index=False, float_format="{:.4g}".format, na_rep=""))
+    for point in result.points:
+        if point["error"]:
+            print(f"{point['point']} failed: {printable(point['error'])}")
+    print(f"Files: {printable(str(result.folder))}")

@@ -1,23 +1,42 @@
-"""Running jobs side by side, in a way that Ctrl-C can stop."""
+"""Running jobs side by side, in a way that a failure or Ctrl-C can stop."""
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
-from typing import TypeVar
+from threading import Event, local
 
 from threadpoolctl import threadpool_limits
 
-Result = TypeVar("Result")
+_thread = local()
 
 
-def side_by_side(jobs: Sequence[Callable[[Event], Result]]) -> list[Result]:
-    """Each job is given an event that asks it to give up. The last runs in this thread."""
+def cores() -> int:
+    return os.process_cpu_count() or 1
+
+
+def is_stopping() -> bool:
+    """Whether the job in this thread should give up."""
+    return any(stop.is_set() for stop in getattr(_thread, "stops", ()))
+
+
+def _start(stops: list[Event]) -> None:
+    _thread.stops = stops
+    threadpool_limits(1, "openmp")  # OpenMP's limit is a thread's own, and is not inherited.
+
+
+def in_parallel[Job, Result](
+    work: Callable[[Job], Result], jobs: Sequence[Job], *, most: int | None = None
+) -> list[Result]:
+    """On at ``most`` so many threads, or one for each core. The first job runs in this one, where Ctrl-C reaches it."""
+    if (helpers := min(most or cores(), len(jobs)) - 1) < 1:
+        return [work(job) for job in jobs]
     stop = Event()
-    # OpenMP's limit is a thread's own, and is not inherited.
-    with ThreadPoolExecutor(len(jobs), initializer=threadpool_limits, initargs=(1, "openmp")) as threads:
+    with ThreadPoolExecutor(helpers, initializer=_start, initargs=([*getattr(_thread, "stops", ()), stop],)) as threads:
         try:
-            others = [threads.submit(job, stop) for job in jobs[:-1]]
-            last = jobs[-1](stop)
-            return [*(job.result() for job in others), last]
+            waiting = {place: threads.submit(work, jobs[place]) for place in range(1, len(jobs))}
+            done = {0: work(jobs[0])}
+            done |= {place: work(jobs[place]) for place, future in waiting.items() if future.cancel()}
+            return [done[place] if place in done else waiting[place].result() for place in range(len(jobs))]
         finally:
             stop.set()
+            threads.shutdown(cancel_futures=True)

@@ -81,7 +81,7 @@ def scratch(files: Mapping[str, str | bytes]) -> Iterator[Path]:
         prefix="sheffer-", dir=None if _suits_make(tempfile.gettempdir()) else "/tmp"
     ) as name:
         for file, content in files.items():
-            Path(name, file).parent.mkdir(exist_ok=True)
+            Path(name, file).parent.mkdir(parents=True, exist_ok=True)
             Path(name, file).write_bytes(content.encode() if isinstance(content, str) else content)
         yield Path(name)
 

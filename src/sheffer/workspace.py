@@ -86,6 +86,10 @@ class Workspace:
         """Whether a file is there as sheffer wrote it."""
         return self.has(name) and (name in self._pending or digest(self.read(name)) == self._kept[name])
 
+    def are_intact(self, *prefixes: str) -> bool:
+        """The same for every file that it wrote under those names."""
+        return all(self.is_intact(name) for name in self._kept if name.startswith(prefixes))
+
     def names(self, prefix: str) -> list[str]:
         return sorted(name for name in {*self._kept, *self._pending} if name.startswith(prefix) and self.has(name))
 

@@ -30,7 +30,8 @@ def test_a_second_model_needs_no_synthesis(tmp_path, monkeypatch):
     assert law["timing"]["latency_cycles"] == law["simulation"]["latency_cycles"] == law["fabric"]["latency_cycles"]
     assert f"one row each {law['fabric']['interval_cycles']} clock(s)" in done.stdout
 
-    monkeypatch.setattr("sheffer.synthesis.measure.run_yowasp", None)
+    for room in ("mapping", "routing"):
+        monkeypatch.setattr(f"sheffer.synthesis.{room}.run_yowasp", None)
     table = rule_table()
     pump = sheffer.build(table, target="state", tiles="1x1", max_luts=30, out=tmp_path / "pump")
     assert pump.report["area"] == law["area"] and pump.report["score"]["fixed"] > 0.95

@@ -1,7 +1,6 @@
 """The search's own model of a forest, against plain Python and against the circuit that is made from it."""
 
 from collections import Counter
-from threading import Event
 
 import numpy as np
 import pytest
@@ -58,7 +57,7 @@ def test_the_search_sees_a_pair_as_the_circuit_does():
 @pytest.mark.parametrize("classes", [2, 4])
 def test_an_annealed_forest_is_its_tables_its_module_its_design_and_its_rules(classes):
     lessons, codes, y = lessons_for(classes, pairs=False)
-    state = anneal(lessons, State(Forest.empty(classes), tuple(lessons.singles)), 300, 40, 1.0, 0, Event())
+    state = anneal(lessons, State(Forest.empty(classes), tuple(lessons.singles)), 300, 40, 1.0, 0)
     forest, wanted = state.forest, np.tile(state.forest.bias[:, None], len(codes))
     for features, thresholds, tables, vote, owner in zip(*forest[:-1], strict=True):
         leaves = (lessons.values[features] >= thresholds[:, None]).reshape(4, 4, -1)

@@ -13,13 +13,11 @@ from jinja2 import Environment, PackageLoader
 from sheffer.board_file import Board
 from sheffer.boards.clocks import Clock
 from sheffer.errors import CheckError, ToolError
-from sheffer.parts import LOGIC_TABLES, PARTS, Part, synthesis_script
+from sheffer.parts import GOWIN_DIE, LOGIC_TABLES, PARTS, Part, synthesis_script
 from sheffer.progress import working
 from sheffer.tools import run, run_yowasp, scratch, yowasp_version
 
 SUFFIXES = {"ice40": ".bin", "ecp5": ".bit", "gowin": ".fs"}
-_SEEDS = (1, 2, 3)
-_GOWIN_DIE = "GW1N-9C"
 
 
 @dataclass(frozen=True)
@@ -45,8 +43,10 @@ def _pins_file(family: str) -> str:
     return {"ice40": "pins.pcf", "ecp5": "pins.lpf", "gowin": "pins.cst"}[family]
 
 
-def build_bitstream(board: Board, clock: Clock, core: str, sources: dict[str, str], *, fabric: bool) -> Bitstream:
-    """Tries a few placements, until one meets the clock. The best is returned even if none does."""
+def build_bitstream(
+    board: Board, clock: Clock, core: str, sources: dict[str, str], placements: int, *, fabric: bool
+) -> Bitstream:
+    """Tries so many placements, until one meets the clock. The best is returned even if none does."""
     part = PARTS[board.part]
     script = f"read_verilog core.v; {LOGIC_TABLES * (not fabric)}read_verilog shell.v top.v; "
     script += f"{synthesis_script(part.full_recipe, 'sheffer_board')} -json top.json"
@@ -55,7 +55,7 @@ def build_bitstream(board: Board, clock: Clock, core: str, sources: dict[str, st
         working(f"synth: the whole top for the {board.title}, in Yosys {yowasp_version('yosys')}")
         run_yowasp("yosys", ["-q", "-p", script], folder)
         reached = {}
-        for seed in _SEEDS:
+        for seed in range(1, placements + 1):
             working(f"synth: placing and routing for the {board.title}, in nextpnr {yowasp_version(part.nextpnr)}")
             report = _routed(part, board, [*flags, "--seed", str(seed)], f"routed{seed}", folder)
             reached[seed] = min(found["achieved"] for found in report["fmax"].values())
@@ -73,7 +73,7 @@ def build_bitstream(board: Board, clock: Clock, core: str, sources: dict[str, st
 def _device_flags(part: Part, board: Board) -> list[str]:
     pins = _pins_file(part.family)
     if part.family == "gowin":
-        return ["--device", board.package, "--vopt", f"family={_GOWIN_DIE}", "--vopt", f"cst={pins}"]
+        return [*part.device_flags, "--device", board.package, "--vopt", f"cst={pins}"]
     return [*part.device_flags, "--package", board.package, f"--{pins.partition('.')[2]}", pins]
 
 
@@ -97,7 +97,7 @@ def _packed(part: Part, routed: str, folder: Path) -> bytes:
     if part.family == "gowin":
         run(
             "gowin_pack",
-            [sys.executable, "-P", "-m", "apycula.gowin_pack", "-d", _GOWIN_DIE, "-o", "packed", routed],
+            [sys.executable, "-P", "-m", "apycula.gowin_pack", "-d", GOWIN_DIE, "-o", "packed", routed],
             folder,
         )
     elif part.family == "ice40":

@@ -1,6 +1,6 @@
-"""The one cost model: estimated LUT4s and delay, on an ECP5 of speed grade 8.
+"""The one cost model: LUTs and delay, roughly those of an ECP5 of speed grade 8.
 
-Training and word-length search use the formulas. The scheduler uses `cell_cost` on lowered graphs.
+Training and word-length search use the formulas. `cell_cost` is for lowered graphs, and a Technology corrects it.
 """
 
 import math
@@ -13,12 +13,12 @@ import numpy as np
 from sheffer.cells.intervals import width
 from sheffer.cells.kinds import Cell, Compare, Const, Gate, Input, Known, Mul, Row, Select, Shift, Slice, Sum, Table
 from sheffer.cells.rewrites import trailing_zeros
+from sheffer.cells.technology import Resource
 
 LUT_NS = 0.7  # one LUT and the wire to it
 GATE_NS = 0.5  # the same among gates and counters, whose wires are short and whose depth Yosys lessens
 TABLE_NS = 1.0  # the same, for an address that many LUTs read
 WIDE_MUX_NS = 0.17
-REGISTER_NS = 0.6  # clock to output, one more wire, and set-up
 CARRY_NS = 1.3  # into a carry chain and out again
 CARRY_BIT_NS = 0.025
 LONGEST_LOGIC_COMPARE = 10  # bits; a longer comparison is faster in a carry chain
@@ -97,10 +97,18 @@ def table_ns(address_bits: Any) -> Any:
     return TABLE_NS + WIDE_MUX_NS * np.clip(address_bits - 4, 0, 3) + 0.6 * np.maximum(address_bits - 7, 0)
 
 
+def is_sign_flip(cell: Sum, ranges: Ranges) -> bool:
+    """Whether a Sum takes half of an unsigned source's span from it, which only turns its top bit."""
+    low, high = ranges[cell.sources[0]]
+    return cell.weights == (1,) and low >= 0 and cell.bias == -(1 << width(low, high) - 1)
+
+
 def is_wiring(cell: Sum, ranges: Ranges) -> bool:
     """Whether a Sum only shifts, inverts and concatenates, so that no carry can arise."""
     if len(cell.sources) == 1 and cell.bias == 0 and cell.weights[0] > 0:
         return int(cell.weights[0]).bit_count() == 1
+    if is_sign_flip(cell, ranges):
+        return True
     taken, bias = 0, int(cell.bias)
     for source, weight in zip(cell.sources, cell.weights, strict=True):
         low, high = ranges[source]
@@ -112,7 +120,20 @@ def is_wiring(cell: Sum, ranges: Ranges) -> bool:
     return bias >= 0 and not taken & bias
 
 
-def cell_cost(cell: Cell, bits: int, ranges: Ranges) -> Cost:
+def read_bits(cell: Compare, ranges: Ranges) -> range:
+    """Those from the threshold's lowest 1 upwards."""
+    bits = width(*ranges[cell.sources[0]])
+    return range(min(trailing_zeros(int(cell.threshold)), bits - 1), bits)
+
+
+def resource_of(cell: Cell) -> Resource:
+    if isinstance(cell, Mul) or (isinstance(cell, Table) and cell.block):
+        return "blocks"
+    named: dict[str, Resource] = {"sum": "adders", "compare": "compares", "table": "tables", "gate": "gates"}
+    return named.get(cell.kind, "selects")
+
+
+def cell_cost(cell: Cell, bits: int, ranges: Ranges, lut_inputs: int) -> Cost:
     """The cost of a cell of a lowered graph, whose own value has ``bits`` bits."""
     widths = [width(*ranges[source]) for source in cell.sources]
     match cell:
@@ -125,10 +146,10 @@ def cell_cost(cell: Cell, bits: int, ranges: Ranges) -> Cost:
             carried = max(bits - shifts[1], 1)
             return Cost(carried + carried % 2, CARRY_NS + CARRY_BIT_NS * carried)
         case Compare():
-            read = widths[0] - min(trailing_zeros(int(cell.threshold)), widths[0] - 1)
+            read = len(read_bits(cell, ranges))
             if read > LONGEST_LOGIC_COMPARE:
                 return Cost(read, CARRY_NS + CARRY_BIT_NS * read)
-            luts = compare_luts(int(cell.threshold), widths[0])
+            luts = math.ceil((read - 1) / (lut_inputs - 1))
             return Cost(luts, LUT_NS * min(luts, 2))
         case Gate():
             return Cost(1, GATE_NS)
@@ -141,17 +162,17 @@ def cell_cost(cell: Cell, bits: int, ranges: Ranges) -> Cost:
         case Shift():
             places = min(ranges[cell.sources[1]][1], widths[0]) + 1
             return Cost(float(shifter_luts(bits, places)), shifter_ns(places))
-        case Table() if bits == 1 and widths[0] <= 3:
-            return Cost(table_luts(cell.entries, bits), GATE_NS)
+        case Table() if bits == 1 and widths[0] <= lut_inputs:
+            return Cost(1, GATE_NS)
         case Table():
-            return Cost(
-                table_luts(cell.entries, bits),
-                float(table_ns(widths[0])) if bits > 1 else LUT_NS * (1 + 0.5 * max(widths[0] - 4, 0)),
-            )
+            address = widths[0] - (lut_inputs - 4)
+            delay = float(table_ns(address)) if bits > 1 else LUT_NS * (1 + 0.5 * max(address - 4, 0))
+            return Cost(table_luts(cell.entries, bits, lut_inputs), delay)
     raise ValueError(f"a {cell.kind} cell must be lowered before it has a cost")
 
 
-def table_luts(entries: Sequence[float], bits: int) -> float:
-    runs = np.pad(np.array(entries, np.int64), (0, -len(entries) % 16), "edge").reshape(-1, 16)
+def table_luts(entries: Sequence[float], bits: int, lut_inputs: int = 4) -> float:
+    size = 1 << lut_inputs
+    runs = np.pad(np.array(entries, np.int64), (0, -len(entries) % size), "edge").reshape(-1, size)
     changing = np.bitwise_or.reduce(runs ^ runs[:, :1], axis=1) & ((1 << bits) - 1)
-    return float(rom_luts(len(entries), np.bitwise_count(changing).mean()))
+    return float(rom_luts(max(len(entries) * 16 / size, min(len(entries), 16)), np.bitwise_count(changing).mean()))

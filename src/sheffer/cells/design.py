@@ -127,7 +127,7 @@ class Design:
         return "{" + ",\n ".join(parts) + "}\n"
 
     @classmethod
-    def load(cls, path: str | Path) -> "Design":
+    def load(cls, path: str | Path) -> Design:
         """Read a design.json, and check it whole."""
         content = limited_bytes(path, _MOST_MB)
         if content.count(b"{") > MAX_CELLS or content.count(b",") > MAX_NUMBERS:

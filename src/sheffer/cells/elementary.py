@@ -31,7 +31,7 @@ class Elementary:
     """
 
     formula: Callable[[Any], Any]
-    slope: "Elementary | None" = None
+    slope: Elementary | None = None
     turn: float | None = None
     period: float | None = None
     domain: tuple[float, float] = (-math.inf, math.inf)

@@ -1,49 +1,74 @@
 """The estimated area and delay of a whole circuit, without any FPGA tool."""
 
-from sheffer.cells.cost import REGISTER_NS, WIRING, Cost, cell_cost
+from dataclasses import dataclass
+
+from sheffer.cells.cost import GATE_NS, WIRING, Cost, cell_cost, resource_of
 from sheffer.cells.design import Design
 from sheffer.cells.graph import Graph
-from sheffer.cells.intervals import integer_ranges, width
-from sheffer.cells.kinds import Gate
-from sheffer.cells.lowering import lower
+from sheffer.cells.intervals import integer_ranges, live_widths
+from sheffer.cells.lowering import Style, lower
+from sheffer.cells.packing import packed
 from sheffer.cells.rewrites import CodeRanges
+from sheffer.cells.technology import ECP5, Resource, Technology
 
-_CUTS_KEPT = 6
+_USUAL_LUTS = 200
 
 
-def cell_costs(lowered: Graph, code_ranges: CodeRanges) -> list[Cost]:
-    """Each cell's cost. A gate that fits in the LUTs of the gates that read it costs nothing."""
-    ranges = integer_ranges(lowered, code_ranges)
-    cuts, needed = _best_cuts(lowered), set(lowered.outputs)
-    for place in reversed(range(len(lowered.cells))):
-        if place in needed:
-            needed.update(cuts.get(place, lowered.cells[place].sources))
-    return [
-        cell_cost(cell, width(*ranges[place]), ranges) if place in needed else WIRING
-        for place, cell in enumerate(lowered.cells)
+@dataclass(frozen=True)
+class Mapped:
+    """A lowered graph as LUTs, in the cost model's own figures. A gate inside its readers' LUTs costs nothing."""
+
+    graph: Graph
+    costs: list[Cost]
+    resources: list[Resource]
+    awaited: list[tuple[int, ...]]
+    """The cells whose values each cell's hardware reads."""
+    widths: list[int]
+
+    def luts(self, technology: Technology) -> float:
+        return sum(
+            cost.luts * getattr(technology.area, own) for cost, own in zip(self.costs, self.resources, strict=True)
+        )
+
+    def delays(self, technology: Technology) -> list[float]:
+        wires = (max(self.luts(technology), 8) / _USUAL_LUTS) ** technology.spread
+        return [
+            wires * cost.delay_ns * getattr(technology.delay, own)
+            for cost, own in zip(self.costs, self.resources, strict=True)
+        ]
+
+    def cost(self, technology: Technology) -> Cost:
+        """The LUTs, and the latency in one stage."""
+        arrivals: list[float] = []
+        for awaited, delay in zip(self.awaited, self.delays(technology), strict=True):
+            arrivals.append(max((arrivals[place] for place in awaited), default=0) + delay)
+        return Cost(self.luts(technology), max(arrivals) + technology.register_ns)
+
+
+def mapped(graph: Graph, code_ranges: CodeRanges, lut_inputs: int) -> Mapped:
+    ranges = integer_ranges(graph, code_ranges)
+    cuts, widths, needed = packed(graph, ranges, lut_inputs), live_widths(graph, ranges), set(graph.outputs)
+    awaited = [
+        tuple(sorted({source for source, _ in cuts[place]})) if place in cuts else cell.sources
+        for place, cell in enumerate(graph.cells)
     ]
-
-
-def _best_cuts(graph: Graph) -> dict[int, frozenset[int]]:
-    """For each gate, the inputs of the LUT4 that gives it for the least area, with a shared LUT split among readers."""
-    readers, best = graph.readers(), dict[int, frozenset[int]]()
-    choices: dict[int, list[frozenset[int]]] = {}
-    shares = [0.0] * len(graph.cells)
+    for place in reversed(range(len(graph.cells))):
+        if place in needed:
+            needed.update(awaited[place])
+    costs, resources = [], list[Resource]()
     for place, cell in enumerate(graph.cells):
-        if isinstance(cell, Gate):
-            left, right = ([frozenset([source]), *choices.get(source, ())] for source in cell.sources)
-            fitting = {cut for a in left for b in right if len(cut := a | b) <= 4}
-            ranks = sorted((sum(shares[pin] for pin in cut), len(cut), sorted(cut), cut) for cut in fitting)
-            choices[place], best[place] = [rank[-1] for rank in ranks[:_CUTS_KEPT]], ranks[0][-1]
-            shares[place] = (1 + ranks[0][0]) / max(readers[place], 1)
-    return best
+        if place not in needed or (place in cuts and len(cuts[place]) == 1):
+            costs.append(WIRING)
+        else:
+            costs.append(Cost(1, GATE_NS) if place in cuts else cell_cost(cell, widths[place], ranges, lut_inputs))
+        resources.append("gates" if place in cuts else resource_of(cell))
+    return Mapped(graph, costs, resources, awaited, widths)
 
 
-def estimate(design: Design) -> Cost:
-    """The design's LUT4s, and its latency in one stage."""
-    lowered = lower(design.circuit, design.code_ranges)
-    costs = cell_costs(lowered, design.code_ranges)
-    arrivals: list[float] = []
-    for cell, cost in zip(lowered.cells, costs, strict=True):
-        arrivals.append(max((arrivals[source] for source in cell.sources), default=0) + cost.delay_ns)
-    return Cost(sum(cost.luts for cost in costs), max(arrivals) + REGISTER_NS)
+def map_design(design: Design, style: Style) -> Mapped:
+    return mapped(lower(design.circuit, design.code_ranges, style), design.code_ranges, style.lut_inputs)
+
+
+def estimate(design: Design, technology: Technology = ECP5) -> Cost:
+    """The design's LUTs, and its latency in one stage."""
+    return map_design(design, Style(technology.lut_inputs)).cost(technology)

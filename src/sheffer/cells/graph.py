@@ -45,7 +45,7 @@ class Graph:
             raise ValueError("there must be one origin for each cell")
 
     @classmethod
-    def pruned(cls, cells: Sequence[Cell], outputs: Sequence[int]) -> "Graph":
+    def pruned(cls, cells: Sequence[Cell], outputs: Sequence[int]) -> Graph:
         """The graph of those cells that the outputs need."""
         new = renumbering(cells, outputs)
         kept = (replace(cells[old], sources=tuple(new[source] for source in cells[old].sources)) for old in new)

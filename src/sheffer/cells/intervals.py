@@ -7,7 +7,21 @@ import numpy as np
 
 from sheffer.cells.elementary import Interval
 from sheffer.cells.graph import Graph
-from sheffer.cells.kinds import Array, Cell, Compare, Const, Exp2, Gate, Input, Log2, Product, Shift, Table
+from sheffer.cells.kinds import (
+    Array,
+    Cell,
+    Compare,
+    Const,
+    Exp2,
+    Gate,
+    Input,
+    Known,
+    Log2,
+    Product,
+    Shift,
+    Slice,
+    Table,
+)
 from sheffer.cells.words import Word
 
 MAX_BITS = 62  # so that every wire fits NumPy's int64
@@ -67,6 +81,19 @@ def integer_ranges(graph: Graph, code_ranges: Sequence[tuple[int, int]]) -> list
     for cell in graph.cells:
         ranges.append(integer_bounds(cell, ranges, code_ranges))
     return ranges
+
+
+def live_widths(graph: Graph, ranges: Sequence[tuple[int, int]]) -> list[int]:
+    """How many of each cell's low bits are read. An adder needs no more, and may wrap above them."""
+    widths, read = [width(*ends) for ends in ranges], dict.fromkeys(graph.outputs, MAX_BITS)
+    for place, cell in reversed(list(enumerate(graph.cells))):
+        widths[place] = min(widths[place], read.get(place, MAX_BITS))
+        wanted = widths[place] if isinstance(cell, Known) else MAX_BITS
+        if isinstance(cell, Slice):
+            wanted = cell.low + (widths[place] if cell.width is None else min(cell.width, widths[place]))
+        for source in cell.sources:
+            read[source] = max(read.get(source, 0), wanted)
+    return widths
 
 
 def outward(interval: Interval, slack: float = _ROUNDING) -> Interval:

@@ -5,25 +5,35 @@ two-input adder. The trees that replace them take early signals first, so that t
 """
 
 import heapq
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sheffer.cells.argmax import argmax
 from sheffer.cells.builder import IntegerBuilder
 from sheffer.cells.cost import cell_cost, is_wiring
+from sheffer.cells.counting import BitHeap, Terms
 from sheffer.cells.graph import Graph
 from sheffer.cells.intervals import integer_ranges, width
 from sheffer.cells.kinds import Argmax, Cell, Clamp, Compare, Exp2, Known, Log2, Mul, Product, Row, Shift, Sum, Table
 from sheffer.cells.rewrites import CodeRanges, merge_sums, trailing_zeros
 from sheffer.cells.words import Word, exp_lines, log_lines
 
-Terms = list[tuple[int, int]]
+
+@dataclass(frozen=True)
+class Style:
+    """Choices that trade area against delay, and leave every output as it is."""
+
+    lut_inputs: int = 4
+    rows: int | None = None
+    """Counters bring a sum down to so many operands, before carry chains add those."""
 
 
-def lower(graph: Graph, code_ranges: CodeRanges) -> Graph:
-    graph = merge_sums(_to_sums(graph, code_ranges), code_ranges)
-    return _Adders(graph, code_ranges).lowered()
+PLAIN = Style()
+
+
+def lower(graph: Graph, code_ranges: CodeRanges, style: Style = PLAIN) -> Graph:
+    graph = merge_sums(unfolded(graph, code_ranges), code_ranges)
+    return _Adders(graph, code_ranges, style).lowered()
 
 
 def signed_digits(number: int) -> list[int]:
@@ -37,10 +47,13 @@ def signed_digits(number: int) -> list[int]:
     return digits if len(digits) < len(plain) else plain
 
 
-def _to_sums(graph: Graph, code_ranges: CodeRanges) -> Graph:
+def unfolded(graph: Graph, code_ranges: CodeRanges, kept: tuple[type, ...] = ()) -> Graph:
+    """With simpler cells in place of the compound ones, except for those of the ``kept`` kinds."""
     builder, ranges = IntegerBuilder(code_ranges), integer_ranges(graph, code_ranges)
 
     def rule(place: int, cell: Cell) -> int | None:
+        if isinstance(cell, kept):
+            return None
         if isinstance(cell, Product):
             return _within(builder, _rows(builder, cell), *ranges[place])
         if isinstance(cell, Mul) and not cell.dsp:
@@ -124,8 +137,8 @@ class _Operand:
 class _Adders:
     """Turns each Sum into counters, where it adds bits, or into a tree of adders."""
 
-    def __init__(self, graph: Graph, code_ranges: CodeRanges) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, code_ranges: CodeRanges, style: Style) -> None:
+        self.graph, self.style = graph, style
         self.builder = IntegerBuilder(code_ranges)
         self.ranges = integer_ranges(graph, code_ranges)
         self.arrivals: list[float] = []
@@ -147,23 +160,26 @@ class _Adders:
         if not isinstance(cell, Sum):
             return None
         terms = [(source, int(weight)) for source, weight in zip(cell.sources, cell.weights, strict=True)]
-        wiring = is_wiring(cell, self.builder.ranges)
-        if not wiring and all(self.builder.ranges[source] == (0, 1) for source in cell.sources):
-            if place not in self.sole_compares:
-                return _within(self.builder, self._count(terms, int(cell.bias)), *self.ranges[place])
-            self.answered.add(place)
-            return self._count_reaches(terms, int(self.sole_compares[place].threshold - cell.bias))
-        if wiring:
+        if is_wiring(cell, self.builder.ranges):
             return None
+        bias, (low, high) = int(cell.bias), self.ranges[place]
+        votes = all(self.builder.ranges[source] == (0, 1) for source in cell.sources)
+        if votes and place in self.sole_compares:
+            self.answered.add(place)
+            return self._heap(terms).reaches(int(self.sole_compares[place].threshold) - bias)
         private = [new for old, new in zip(old_sources, cell.sources, strict=True) if self.readers[old] == 1]
-        total = self._add(*self._bias_into_table(terms, int(cell.bias), private))
-        return _within(self.builder, total, *self.ranges[place])
+        terms, bias = self._bias_into_table(terms, bias, private)
+        digits = [(source, digit) for source, weight in terms for digit in signed_digits(weight)]
+        rows = 1 if votes else self.style.rows
+        if rows is None or (not votes and len(digits) + bool(bias) <= rows):
+            return _within(self.builder, self._add(digits, bias), low, high)
+        return _within(self.builder, self._count(terms if votes else digits, bias, rows, low, high), low, high)
 
     def _arrival(self, place: int) -> float:
         builder = self.builder
         for new in range(len(self.arrivals), place + 1):
             cell = builder.cells[new]
-            delay = cell_cost(cell, width(*builder.ranges[new]), builder.ranges).delay_ns
+            delay = cell_cost(cell, width(*builder.ranges[new]), builder.ranges, self.style.lut_inputs).delay_ns
             self.arrivals.append(max((self.arrivals[s] for s in cell.sources), default=0) + delay)
         return self.arrivals[place]
 
@@ -180,8 +196,9 @@ class _Adders:
         return _Operand(round(self._arrival(place)), top_bit, place, weight)
 
     def _add(self, terms: Terms, bias: int) -> int:
+        """By carry chains. Each weight is a power of two."""
         builder = self.builder
-        pool = [self._operand(source, digit) for source, weight in terms for digit in signed_digits(weight)]
+        pool = [self._operand(*term) for term in terms]
         if bias:
             pool.append(self._operand(builder.const(bias >> trailing_zeros(bias)), bias & -bias))
         heapq.heapify(pool)
@@ -200,58 +217,15 @@ class _Adders:
             second = replace(second, weight=abs(common) if second.weight > 0 else -abs(common))
         return self.builder.sum([(operand.place, operand.weight // common) for operand in (first, second)])
 
-    def _bit_columns(self, terms: Terms) -> tuple[dict[int, list[int]], int]:
-        """The bits to count in each binary column, and the constant that inverting some of them adds."""
-        columns: dict[int, list[int]] = defaultdict(list)
-        least = 0
-        for source, weight in terms:
-            bit = source if weight > 0 else self.builder.negate(source)
-            least += min(weight, 0)
-            for column in range(weight.bit_length()):
-                columns[column] += [bit] * (abs(weight) >> column & 1)
-        return columns, least
+    def _heap(self, terms: Terms) -> BitHeap:
+        return BitHeap(self.builder, self._arrival, self.style.lut_inputs, terms)
 
-    def _compress(self, columns: dict[int, list[int]], constant: int, top: int) -> list[int]:
-        """Reduce each column below ``top`` to one bit, with ``constant`` added. Carries pile up in ``top``."""
-        builder, result = self.builder, []
-        for column in range(top):
-            bits = [(self._arrival(bit), bit) for bit in columns[column]]
-            heapq.heapify(bits)
-            extra = constant >> column & 1
-            while len(bits) + extra > 1 and bits:
-                # A column that needs a half adder gets it first, where its bits are the earliest.
-                count = min((3 if (len(bits) + extra) % 2 else 2) - extra, len(bits))
-                inputs = [heapq.heappop(bits)[1] for _ in range(count)]
-                address = builder.sum((bit, 1 << k) for k, bit in enumerate(dict.fromkeys(inputs)))
-                repeats = [inputs.count(bit) for bit in dict.fromkeys(inputs)]
-                totals = [
-                    extra + sum(times for k, times in enumerate(repeats) if code >> k & 1)
-                    for code in range(1 << len(repeats))
-                ]
-                total = builder.table(address, [total & 1 for total in totals])
-                columns[column + 1].append(builder.table(address, [total >> 1 for total in totals]))
-                heapq.heappush(bits, (self._arrival(total), total))
-                extra = 0
-            result.append(bits[0][1] if bits else builder.const(extra))
-        return result
-
-    def _count(self, terms: Terms, bias: int) -> int:
-        columns, least = self._bit_columns(terms)
-        constant = max(bias + least, 0)
-        bits = self._compress(columns, constant, width(0, constant + sum(abs(w) for _, w in terms)))
-        joined = self._add([(bit, 1 << column) for column, bit in enumerate(bits)], 0)
-        return self._add([(joined, 1)], bias + least - constant)
-
-    def _count_reaches(self, terms: Terms, threshold: int) -> int:
-        """Add what takes the threshold to a power of two, so that the answer is any carry out of the top."""
-        builder = self.builder
-        columns, least = self._bit_columns(terms)
-        needed = threshold - least
-        if needed <= 0:
-            return builder.const(1)
-        top = (needed - 1).bit_length()
-        self._compress(columns, (1 << top) - needed, top)
-        answer = builder.const(0)
-        for bit in sorted((bit for k in columns if k >= top for bit in columns[k]), key=self._arrival):
-            answer = builder.gate("or", answer, bit)
-        return answer
+    def _count(self, terms: Terms, bias: int, rows: int, low: int, high: int) -> int:
+        """By counters, modulo the sum's own width. A sum that can be negative is lifted, and has its top bit turned."""
+        builder, heap, bits = self.builder, self._heap(terms), width(low, high)
+        lift = (low < 0) << bits - 1
+        operands = []
+        for row in heap.rows(heap.constant + bias + lift, bits, rows):
+            operands.append((builder.sum((bit, weight // row[0][1]) for bit, weight in row), row[0][1]))
+        total = builder.slice(self._add(operands, 0) if operands else builder.const(0), 0, bits)
+        return self._add([(total, 1)], -lift)

@@ -76,10 +76,14 @@ class Port:
             codes = np.nan_to_num(codes, nan=self.missing_code)
         return codes.astype(np.int64)
 
+    @property
+    def reach(self) -> tuple[float, float]:
+        """Values beyond these lie outside the end codes."""
+        low, high = self.value_at(np.array(self.value_codes) + np.array([-0.51, 0.51])).tolist()
+        return low, high
+
     def clipped(self, values: Array) -> Array:
-        """Which values lie beyond the end codes."""
-        low, high = self.value_codes
-        return (values < self.value_at(np.array(low - 0.51))) | (values > self.value_at(np.array(high + 0.51)))
+        return (values < self.reach[0]) | (values > self.reach[1])
 
     def value_at(self, codes: Array) -> Array:
         """The value that each code, whole or not, stands for."""

@@ -61,7 +61,7 @@ class Dataset:
     def by_name(self, x: Array) -> dict[str, Array]:
         return {column.name: values for column, values in zip(self.inputs, x.T, strict=True)}
 
-    def features_only(self) -> "Dataset":
+    def features_only(self) -> Dataset:
         train, validation = (Rows(rows.x[:, : len(self.features)], rows.y) for rows in (self.train, self.validation))
         return replace(self, train=train, validation=validation, watched=())
 

@@ -16,6 +16,7 @@ import pandas as pd
 from sheffer.data.delimited import distinct, parse_csv
 from sheffer.data.table import Table, check_size, fold
 from sheffer.errors import InputError
+from sheffer.files import split_sheet
 
 _MOST_BYTES, _LONGEST_LINE = 2_000_000_000, 1 << 22
 _MOST_SHEET_BYTES, _MOST_SHEET_CELLS = 500_000_000, 20_000_000
@@ -28,8 +29,8 @@ def read_table(source: Any, drop_bad_rows: bool | None = None) -> Table:
     if not isinstance(source, str | Path):
         raise InputError(f"A table is the path of a file or a pandas DataFrame, not a {type(source).__name__}.")
     try:
-        if book := re.fullmatch(r"(?is)(.*\.xls[xm])(?:#(.+))?", str(source)):
-            return replace(parse_csv(_sheet(book[1], book[2]), str(source), drop_bad_rows), row_word="row")
+        if (book := split_sheet(source))[0].lower().endswith((".xlsx", ".xlsm")):
+            return replace(parse_csv(_sheet(*book), str(source), drop_bad_rows), row_word="row")
         if Path(source).suffix.lower() in (".parquet", ".pq"):
             return _of_frame(_parquet(source), str(source))
         return parse_csv(_text_file(source), str(source), drop_bad_rows)

@@ -55,7 +55,7 @@ class Table:
     def has(self, name: str) -> bool:
         return name in self.frame or fold(name) in self._by_folded_name
 
-    def with_missing(self, declared: Mapping[str, Sequence[float | str]]) -> "Table":
+    def with_missing(self, declared: Mapping[str, Sequence[float | str]]) -> Table:
         if not declared:
             return self
         masks, kept, typed = {}, dict[str, tuple[float | str, ...]](), self.as_typed

@@ -24,11 +24,11 @@ class Total:
     high: int = 0
 
     @classmethod
-    def constant(cls, value: int) -> "Total":
+    def constant(cls, value: int) -> Total:
         return cls({}, value, value, value)
 
     @classmethod
-    def weighted(cls, parts: Sequence[tuple["Total", int]], bias: int = 0) -> "Total":
+    def weighted(cls, parts: Sequence[tuple[Total, int]], bias: int = 0) -> Total:
         terms: Counter[Run] = Counter()
         low = high = bias
         for part, weight in parts:
@@ -38,10 +38,10 @@ class Total:
             bias, low, high = bias + weight * part.bias, low + least, high + most
         return cls({term: count for term, count in terms.items() if count}, bias, low, high)
 
-    def plus(self, constant: int) -> "Total":
+    def plus(self, constant: int) -> Total:
         return Total(self.terms, self.bias + constant, self.low + constant, self.high + constant)
 
-    def minus(self, other: "Total") -> "Total":
+    def minus(self, other: Total) -> Total:
         return Total.weighted([(self, 1), (other, -1)])
 
 

@@ -2,7 +2,8 @@
 """The export step: a core's Verilog, a fabric's program, the wrappers and the testbench."""
 
 import json
-from dataclasses import replace
+import math
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -12,8 +13,10 @@ import yaml
 from sheffer import protocol
 from sheffer.beats import Beats
 from sheffer.boards import board_sources, clock_for
+from sheffer.cache import fingerprint, remembered
 from sheffer.cells import Design
 from sheffer.cells.kinds import Array
+from sheffer.cells.technology import technology_of
 from sheffer.fabric import Grid, compile_design, listing
 from sheffer.flow.retargeting import retarget
 from sheffer.flow.stages import TEST_ROWS, TESTBENCH, VECTORS, record_tools, refresh_report, stored_array
@@ -27,15 +30,17 @@ from sheffer.hdl import (
     describe_program,
     to_verilog,
 )
+from sheffer.hdl.schedule import Plan, Schedule, planned, schedule
 from sheffer.parts import PARTS
-from sheffer.progress import working
+from sheffer.progress import log, working
 from sheffer.project import Hardware
 from sheffer.sim import input_vectors, testbench_source, vectors_text
 from sheffer.synthesis import vivado_files
-from sheffer.workspace import PORTS, PROGRAM, Workspace
+from sheffer.workspace import PORTS, PROGRAM, Workspace, digest
 
 LISTING = "program.txt"
 RPN = "program.rpn"
+_RTL_FILES = ("rtl/", "board/", "vivado/", "program.")
 _FABRIC_CLOCKS = 250_000  # for the test rows, and as many again for other vectors
 _RPN_HEADER = """\
 # The formula for a stack machine. A number or a name is pushed. `eml` pops v and u, and pushes exp(u) - ln|v|.
@@ -48,8 +53,17 @@ def clock_mhz(options: Hardware) -> float:
     return clock_for(options.board, options.clock_mhz).mhz if options.board else options.clock_mhz or DEFAULT_CLOCK_MHZ
 
 
-def pipeline_for(design: Design, options: Hardware, squeeze: float = 1.0) -> Pipeline:
-    return Pipeline(design, period_ns=squeeze * 1000 / clock_mhz(options) / PARTS[options.part].slowness)
+def first_cut(design: Design, options: Hardware) -> Schedule:
+    return schedule(design, 1000 / clock_mhz(options), technology_of(options.part), options.max_luts or math.inf)
+
+
+def stored_cut(space: Workspace) -> Schedule | None:
+    """That of the exported pipeline."""
+    earlier = space.report.get("export", {})
+    if not (plan := earlier.get("plan")) or earlier["design_sha256"] != space.design_digest():
+        return None
+    corrections = tuple(map(tuple, plan["corrections"]))
+    return planned(space.design, Plan(plan["rows"], plan["stages"], corrections), technology_of(earlier["for"][0]))
 
 
 def goal(options: Hardware) -> list[Any]:
@@ -67,38 +81,62 @@ def _most_vectors(ports: dict[str, Any]) -> int | None:
     return _FABRIC_CLOCKS // ports["interval_cycles"] if "fabric" in ports else None
 
 
-def export(space: Workspace, options: Hardware, squeeze: float | None = None) -> Pipeline | Fabric:
-    """A pipeline's stages are made ``squeeze`` times as long as the clock's estimate allows."""
-    earlier = space.report.get("export", {})
-    squeeze = squeeze or (earlier["squeeze"] if earlier.get("for") == goal(options) else 1.0)
+def export(space: Workspace, options: Hardware) -> None:
+    """A pipeline keeps the stages that it has, if its clock and part are the same."""
     if space.report.get("design_sha256") != space.design_digest():
         refresh_report(space, write_markdown=False)
+    earlier = space.report.get("export", {})
+    if earlier.get("inputs") == _inputs(space, options) and space.are_intact(*_RTL_FILES, "tb/"):
+        log.info("export: nothing has changed")
+        return
+    same_goal = earlier.get("for") == goal(options)
     if options.name and options.name != space.design.name:
+        before = space.design_digest()
         space.replace_design(replace(space.design, name=options.name))
+        if earlier.get("design_sha256") == before:
+            earlier["design_sha256"] = space.design_digest()
     retarget(space, options)
-    for prefix in ("rtl/", "board/", "vivado/", "program."):
+    design = space.design
+    cut = None if options.grid else (same_goal and stored_cut(space)) or first_cut(design, options)
+    ports = write_rtl(space, options, cut)
+    space.write(TESTBENCH, testbench_source())
+    working("export: finding rows that would show each fault")
+    test_codes, built = design.encode(simulated_rows(space, ports)), cut.graph if cut else design.circuit
+    codes, coverage = input_vectors(design, built, test_codes, options.seed, _most_vectors(ports))
+    space.write(VECTORS, vectors_text(design, codes))
+    space.report["export"] |= {"coverage": coverage, "inputs": _inputs(space, options)}
+
+
+def _inputs(space: Workspace, options: Hardware) -> str:
+    settings = options.model_dump(include=set(Hardware.model_fields) - {"placements", "max_latency_ns"})
+    return fingerprint(space.design_digest(), settings, space.has(TEST_ROWS) and digest(space.read(TEST_ROWS)))
+
+
+def write_rtl(space: Workspace, options: Hardware, cut: Schedule | None) -> dict[str, Any]:
+    """The core, what surrounds it, and ports.json, which it returns. A fabric has no ``cut``."""
+    for prefix in _RTL_FILES:
         space.discard(prefix)
     space.report.pop("fabric", None)
-    design = space.design
+    core: Pipeline | Fabric
     if options.grid:
         ports, core = _compile(space, options.grid, options), Fabric(options.grid)
     else:
-        core = pipeline_for(design, options, squeeze)
+        core = Pipeline(space.design, cut=cut)
         ports = describe_ports(core)
-    verilog = to_verilog(core, ports["top"])
+    verilog = verilog_of(core, ports["top"])
     space.write(f"rtl/{ports['top']}.v", verilog)
     _wrap(space, core, verilog, ports, options)
     space.write(PORTS, json.dumps(ports, indent=1) + "\n")
-    space.write(TESTBENCH, testbench_source())
-    working("export: finding rows that would show each fault")
-    built = core.schedule.graph if isinstance(core, Pipeline) else design.circuit
-    test_codes = design.encode(simulated_rows(space, ports))
-    codes, coverage = input_vectors(design, built, test_codes, options.seed, _most_vectors(ports))
-    space.write(VECTORS, vectors_text(design, codes))
-    space.report["export"] = {"design_sha256": space.design_digest(), "for": goal(options), "squeeze": squeeze}
-    space.report["export"]["coverage"] = coverage
+    space.report["export"] = {"design_sha256": space.design_digest(), "for": goal(options)}
+    space.report["export"] |= {"plan": asdict(cut.plan)} if cut else {}
     record_tools(space, amaranth=version("amaranth"))
-    return core
+    return ports
+
+
+def verilog_of(core: Pipeline | Fabric, top: str) -> str:
+    """Amaranth takes seconds, and `build` comes back to a core that it has tried."""
+    made_of = (core.design, core.schedule.graph, core.schedule.stages) if isinstance(core, Pipeline) else core.grid
+    return remembered(str, lambda *_: to_verilog(core, top), "verilog", made_of, top)
 
 
 def _compile(space: Workspace, grid: Grid, options: Hardware) -> dict[str, Any]:

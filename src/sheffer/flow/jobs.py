@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sheffer.cells import Design, Port
+from sheffer.cells.technology import technology_of
 from sheffer.errors import InputError
 from sheffer.flow.stages import Trained, goal_of
 from sheffer.formula.compiler import FormulaCompiler, ordered_ranges
@@ -70,6 +71,7 @@ def _formula_job(project: Project, synthesized: Callable[[Design], int] | None) 
             project.max_luts,
             dsp=project.dsp,
             bram=project.bram,
+            technology=technology_of(project.part),
             synthesized=synthesized and (lambda design: synthesized(named(design))),
         )
     )

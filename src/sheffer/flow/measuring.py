@@ -1,24 +1,26 @@
 """The synth step: area, timing and a board's bitstream, held to the budget and the clock."""
 
-from collections.abc import Callable
+import math
 from dataclasses import asdict
-from typing import Any, TypeVar
 
 from sheffer.boards import SUFFIXES, Bitstream, build_bitstream, clock_for
-from sheffer.cache import remembered
+from sheffer.cache import fingerprint, remembered
 from sheffer.cells import Design
 from sheffer.cells.estimate import estimate
+from sheffer.cells.technology import technology_of
 from sheffer.errors import CheckError
-from sheffer.flow.exporting import clock_mhz, pipeline_for
+from sheffer.flow.closing import limit_of
+from sheffer.flow.exporting import clock_mhz, goal, stored_cut, verilog_of
 from sheffer.flow.stages import board_digest, board_sources, record_tools
-from sheffer.hdl import describe_ports, to_verilog
+from sheffer.hdl import Pipeline, describe_ports
+from sheffer.hdl.schedule import schedule
 from sheffer.parts import PARTS
 from sheffer.project import Hardware
-from sheffer.synthesis import Netlist, Timing, place_and_route, synthesize
+from sheffer.synthesis import Netlist, Timing, best_netlist, place_and_route, synthesize
+from sheffer.synthesis.routing import PLACEMENTS
 from sheffer.tools import yowasp_version
 from sheffer.workspace import Workspace, digest
 
-Value = TypeVar("Value")
 _FEWEST_TILE_RAMS = {"ecp5": 2, "ice40": 7, "gowin": 2, "xcup": 0}
 _FEWEST_TILE_LUTS = 250
 
@@ -34,35 +36,46 @@ def check_grid(options: Hardware) -> None:
         )
 
 
-def _once(options: Hardware, kind: type[Value], make: Callable[..., Value], *arguments: Any, **more: Any) -> Value:
-    """A fabric is the same for every model, so it is synthesized only once on a machine."""
-    return remembered(kind, make, *arguments, **more) if options.grid else make(*arguments, **more)
+def quick_luts(design: Design, options: Hardware) -> int:
+    """Of a design that is not exported, as a pipeline of one stage."""
+    core = Pipeline(design, cut=schedule(design, math.inf, technology_of(options.part), 0))
+    return synthesize(verilog_of(core, design.name), describe_ports(core), PARTS[options.part], quick=True)[0].area.lut4
 
 
-def luts_of(design: Design, options: Hardware) -> int:
-    """Of a design that is not exported, as a pipeline."""
-    core = pipeline_for(design, options)
-    return synthesize(to_verilog(core), describe_ports(core), PARTS[options.part]).area.lut4
+def measure(space: Workspace, options: Hardware) -> int | None:
+    """Record area and timing. If a pipeline is over its budget, return its LUTs instead."""
+    (verilog, ports), aim = space.rtl(), (options.part, options.board, clock_mhz(options), options.placements)
+    inputs = fingerprint(verilog, ports, board_digest(space), aim, options.max_luts)
+    if space.report.get("area", {}).get("inputs") == inputs and space.are_intact("bitstream/"):
+        return None
+    netlists = _netlists(space, options)
+    if not options.grid and netlists[0].area.lut4 > (options.max_luts or math.inf):
+        return netlists[0].area.lut4
+    _route(space, netlists, options)
+    space.report["area"]["inputs"] = inputs
+    return None
 
 
-def map_to_luts(space: Workspace, options: Hardware) -> Netlist:
+def _netlists(space: Workspace, options: Hardware) -> list[Netlist]:
+    """Those that the part can hold, the smallest first."""
     part, (verilog, ports) = PARTS[options.part], space.rtl()
-    estimated = 0 if options.grid else estimate(space.design).luts
-    if options.grid:
-        ports = {"top": ports["top"], "fabric": {key: ports["fabric"][key] for key in ("ports_in", "ports_out")}}
-    netlist = None if estimated > 2 * part.luts else _once(options, Netlist, synthesize, verilog, ports, part)
-    if netlist and netlist.area.lut4 <= part.luts and netlist.area.bram <= part.block_rams:
-        return netlist
-    size = f"{netlist.area.lut4} LUT4 and {netlist.area.bram} block RAMs" if netlist else f"about {estimated:.0f} LUT4"
+    estimated = 0 if options.grid else estimate(space.design, technology_of(options.part)).luts
+    made = [] if estimated > 2 * part.luts else synthesize(verilog, ports, part, quick=bool(options.board))
+    if held := [own for own in made if own.area.lut4 <= part.luts and own.area.bram <= part.block_rams]:
+        return held
+    size = f"{made[0].area.lut4} LUT4 and {made[0].area.bram} block RAMs" if made else f"about {estimated:.0f} LUT4"
     raise CheckError(
         f"The circuit takes {size}, and the {part.title} has {part.luts} and {part.block_rams}. Change --part, or "
         f"{'lower --tiles or --word-bits' if options.grid else 'set --max-luts'}."
     )
 
 
-def route(space: Workspace, netlist: Netlist, options: Hardware) -> float | None:
-    """Record area and timing, and return Fmax. No open tool times an UltraScale+."""
+def _route(space: Workspace, netlists: list[Netlist], options: Hardware) -> None:
+    """No open tool times an UltraScale+."""
     part, (verilog, ports), report = PARTS[options.part], space.rtl(), space.report
+    netlist, stages = netlists[0], 1 if options.grid else ports["latency_cycles"]
+    if part.family != "xcup" and not options.board:
+        netlist = best_netlist(netlists, part, clock_mhz(options), options.max_luts or math.inf, stages)
     for key in ("timing", "board", "vivado"):
         report.pop(key, None)
     space.discard("bitstream/")
@@ -71,12 +84,11 @@ def route(space: Workspace, netlist: Netlist, options: Hardware) -> float | None
     record_tools(space, yosys=yowasp_version("yosys"))
     if part.family == "xcup":
         report["vivado"] = {"script": "vivado/build.tcl", "run": False}
-        return None
+        return
     if board := options.board:
         clock, name = clock_for(board, options.clock_mhz), f"bitstream/{ports['top']}{SUFFIXES[part.family]}"
-        made = _once(
-            options, Bitstream, build_bitstream, board, clock, verilog, board_sources(space), fabric=bool(options.grid)
-        )
+        sources, tries = board_sources(space), options.placements or PLACEMENTS
+        made = remembered(Bitstream, build_bitstream, board, clock, verilog, sources, tries, fabric=bool(options.grid))
         space.write(name, made.content)
         report["area"]["board_sha256"] = board_digest(space)
         report["board"] = {
@@ -88,12 +100,12 @@ def route(space: Workspace, netlist: Netlist, options: Hardware) -> float | None
         }
         report["flags"]["yosys_top"], timing = made.flags["yosys"], Timing((made.fmax_mhz,), made.flags["nextpnr"])
     else:
-        timing = _once(options, Timing, place_and_route, netlist, part, clock_mhz(options))
+        timing = place_and_route(netlist, part, clock_mhz(options), options.placements, stages)
     report["timing"] = {"fmax_mhz": timing.fmax_mhz, "fmax_by_seed": timing.fmax_by_seed}
+    report["timing"] |= {"stage_ns": [round(own, 3) for own in timing.stage_ns]} if timing.stage_ns else {}
     report["flags"]["nextpnr"] = timing.flags
     record_tools(space, nextpnr=yowasp_version(part.nextpnr))
     record_latency(space)
-    return timing.fmax_mhz
 
 
 def record_latency(space: Workspace) -> None:
@@ -125,10 +137,15 @@ def check_clock(space: Workspace, options: Hardware) -> None:
             f"{space.report['timing']['latency_ns']:.2f}. Raise --max-latency-ns, or allow more error."
         )
     if timing and (options.clock_mhz or options.board) and timing["fmax_mhz"] < wanted:
-        remedy = "." if options.grid else ", or give the clock to `build`, which adds stages for it."
+        cut = stored_cut(space) if space.are_intact("rtl/") else None
+        limit = f"{limit_of(cut, timing.get('stage_ns', []))} " if cut else ""
+        is_final = options.grid or (
+            "closed" in space.report["export"] and space.report["export"]["for"] == goal(options)
+        )
+        remedy = "." if is_final else ", or give the clock to `build`, which adds stages for it."
+        stages = "" if options.grid else f" in {timing['latency_cycles']} stage(s)"
         raise CheckError(
-            f"The clock of {wanted:g} MHz was not met: the circuit reaches {timing['fmax_mhz']:.1f} MHz"
-            + ("" if options.grid else f" in {timing['latency_cycles']} stage(s)")
-            + f", which is {1000 / timing['fmax_mhz'] - 1000 / wanted:.2f} ns too slow. Lower --clock-mhz or choose a "
+            f"The clock of {wanted:g} MHz was not met: the circuit reaches {timing['fmax_mhz']:.1f} MHz{stages}, which "
+            f"is {1000 / timing['fmax_mhz'] - 1000 / wanted:.2f} ns too slow. {limit}Lower --clock-mhz or choose a "
             f"faster {'--board' if options.board else '--part'}{remedy}"
         )

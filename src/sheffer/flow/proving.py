@@ -13,7 +13,6 @@ from sheffer.cells import Builder, Design, IntegerBuilder, Port
 from sheffer.cells.kinds import Array
 from sheffer.cells.ports import described
 from sheffer.errors import CheckError, InputError, ProofError, TimeLimitError
-from sheffer.flow.exporting import pipeline_for
 from sheffer.flow.stages import record_tools
 from sheffer.hdl import Pipeline, describe_ports, to_verilog
 from sheffer.logic.formulas import AtLeast, Formula, calls_in, pieces
@@ -108,7 +107,7 @@ class _Prover:
         self.subject: Proof = {"on": "rtl", "rtl_sha256": digest(self.verilog)}
         if self.program:
             # A solver cannot unroll the thousands of clocks that load and run a program.
-            twin = pipeline_for(self.design, options)
+            twin = Pipeline(self.design)
             self.core = to_verilog(twin), describe_ports(twin)
             self.subject |= {"on": "design", "program_sha256": digest(self.program)}
         self.outputs = [*self.design.outputs, _SATURATED]

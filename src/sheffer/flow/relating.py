@@ -39,7 +39,7 @@ def relations_job(project: Project) -> Trained:
             raise InputError(f"--target: {name!r} is not a predicate. {suggestion(name, predicates)}")
     from sheffer.model.logic.relations import train_relations
 
-    relations = train_relations(base, project.closed_world, project.effort, project.seed)
+    relations = train_relations(base, project.closed_world, project.effort, project.seed, project.device)
     working("train: taking each axiom on all its groundings")
     world = TensorWorld(relations)
     soft, crisp = Semantics(world, relations), Semantics(world.crisp(), _CRISP)
@@ -67,7 +67,7 @@ def relations_job(project: Project) -> Trained:
     return Trained(design, facts, tuple(port.name for port in design.inputs), rows.astype(float), None)
 
 
-def answers(design: Design, text: str, everything: bool) -> "pd.DataFrame":
+def answers(design: Design, text: str, everything: bool) -> pd.DataFrame:
     import pandas as pd
 
     if not (relations := stored_in(design, Relations)):

@@ -136,7 +136,7 @@ def ruling_for(data: Dataset, project: Project, fixed: Mapping[str, Port]) -> Ru
     ruling.override_luts()
     if all(rule.must for rule in project.rules):
         return ruling
-    guide = fit_guide(data, before, project.seed)
+    guide = fit_guide(data, before, project.seed, project.device)
     return replace(ruling, book=guide.book, guide=guide)
 
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from sheffer.beats import Beats
 from sheffer.boards import Client, Clock, clock_for
+from sheffer.cache import fingerprint
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError, ToolError
 from sheffer.flow.exporting import simulated_rows
 from sheffer.flow.stages import VECTORS, board_digest, record_tools
 from sheffer.parts import PARTS
-from sheffer.progress import working
+from sheffer.progress import log, working
 from sheffer.project import Hardware
 from sheffer.reporting import against_float
 from sheffer.sim import checked_vectors, run_testbench
@@ -23,7 +24,9 @@ _SERIAL_CLOCKS = 3_000_000  # for the rows that go through the shell
 _PATIENCE_CLOCKS = 100_000
 
 
-def simulate(space: Workspace, options: Hardware, *, netlist: bool = False, icarus: bool = False) -> None:
+def simulate(
+    space: Workspace, options: Hardware, *, netlist: bool = False, icarus: bool = False, force: bool = False
+) -> None:
     """A ``netlist`` or ``icarus`` run is beside the usual one, and stays in the report while its files do."""
     verilog, ports = space.rtl()
     design, rows, program = space.design, simulated_rows(space, ports), space.program(ports)
@@ -33,7 +36,11 @@ def simulate(space: Workspace, options: Hardware, *, netlist: bool = False, icar
         raise CheckError(f"{VECTORS} no longer starts with the test rows. Run `sheffer export` again.")
     made_of = {"rtl_sha256": digest(verilog), "vectors_sha256": digest(vectors)}
     made_of |= {"program_sha256": digest(program)} if program else {}
-    earlier = space.report.get("simulation", {})
+    earlier, simulator = space.report.get("simulation", {}), verilator_version(verilator_environment())
+    inputs = fingerprint(made_of, space.design_digest(), ports, board_digest(space), simulator)
+    if earlier.get("inputs") == inputs and not (force or netlist or icarus):
+        log.info("simulate: nothing has changed")
+        return
     result = {
         key: earlier[key] for key in ("netlist", "icarus") if key in earlier and made_of.items() <= earlier.items()
     }
@@ -55,8 +62,8 @@ def simulate(space: Workspace, options: Hardware, *, netlist: bool = False, icar
         result["serial_vectors"] = _through_the_shell(
             space, clock_for(options.board, options.clock_mhz), codes, outputs
         )
-    space.report["simulation"] = result | made_of
-    record_tools(space, cocotb=version("cocotb"), verilator=verilator_version(verilator_environment()))
+    space.report["simulation"] = result | made_of | {"inputs": inputs}
+    record_tools(space, cocotb=version("cocotb"), verilator=simulator)
 
 
 def _through_the_shell(space: Workspace, clock: Clock, codes: Array, outputs: Array) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from sheffer.cells import Design
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
+from sheffer.cells.technology import technology_of
 from sheffer.errors import CheckError, InputError
 from sheffer.formula.syntax import DEFAULT_OUTPUT, spelled
 from sheffer.options import validated
@@ -32,7 +33,7 @@ MARKDOWN = "report.md"
 PURE_FILES = ("pure.txt", "pure.rpn")
 FRONT = "front/"
 _MODEL_KEYS = ("formula", "laws", "models", "pure", "rules", "logic", "relations", "folds", "unread")
-_DESIGN_KEYS = (*_MODEL_KEYS, "score", "error", "front", "estimate", "notes", "job", "trained")
+_DESIGN_KEYS = (*_MODEL_KEYS, "score", "error", "front", "estimate", "notes", "job", "trained", "made")
 MOST_TEST_ROWS = {"formula": 10_000, "module": 200_000, "relations": 200_000, "classify": 200_000, "regress": 200_000}
 
 
@@ -45,7 +46,7 @@ class Trained:
     columns: tuple[str, ...]
     x: Array = field(repr=False)
     y: Array | None = field(repr=False)
-    module: "nn.Module | None" = None
+    module: nn.Module | None = None
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
     @property
@@ -60,8 +61,12 @@ def adopt(space: Workspace, trained: Trained, options: Hardware) -> None:
     report = {
         **({} if trained.y is None else {"score": score(trained.design, rows, trained.y)}),
         **trained.facts,
-        **({} if options.grid else {"estimate": {"lut4": round(estimate(trained.design).luts)}}),
-        **_stored_settings(options),
+        **(
+            {}
+            if options.grid
+            else {"estimate": {"lut4": round(estimate(trained.design, technology_of(options.part)).luts)}}
+        ),
+        **stored_settings(options),
         "tools": {name: trained.facts.get("tools", {}).get(name) or version(name) for name in libraries},
     }
     check_error(report, "--word-bits" if options.grid else "--max-luts" if options.max_luts else None)
@@ -105,11 +110,11 @@ def settings(space: Workspace, **changes: Any) -> Hardware:
     """The stored options, with those changes that are not None, which are stored from now on."""
     stored = space.report.get("settings", {}) | {"seed": space.report.get("seed", 0)}
     options = validated(Hardware, overridden(stored, {k: v for k, v in changes.items() if v is not None}))
-    space.report |= _stored_settings(options)
+    space.report |= stored_settings(options)
     return options
 
 
-def _stored_settings(options: Hardware) -> dict[str, Any]:
+def stored_settings(options: Hardware) -> dict[str, Any]:
     return {"settings": options.model_dump(include=set(Hardware.model_fields) - {"seed"}), "seed": options.seed}
 
 

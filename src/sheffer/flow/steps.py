@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from sheffer.boards import Client, flash_bitstream
 from sheffer.cells import Design
 from sheffer.errors import InputError
-from sheffer.flow import exporting, measuring, simulating, stages
+from sheffer.flow import exporting, measuring, reuse, simulating, stages
+from sheffer.flow.building import first_that_fits
 from sheffer.flow.fronts import stored_points
 from sheffer.flow.stages import Trained
-from sheffer.hdl import Pipeline
 from sheffer.parts import PARTS
-from sheffer.progress import step
+from sheffer.progress import log, step
 from sheffer.project import Hardware, Project, load_project
 from sheffer.sim import rtl_engine
 from sheffer.workspace import DESIGN, PORTS, PROGRAM, REPORT, Workspace
@@ -24,21 +24,31 @@ if TYPE_CHECKING:
     import pandas as pd
     from torch import nn
 
-_TIMING_TRIES = 4
-
 
 @dataclass(frozen=True)
 class Result:
-    """A folder after a step. It can stand for its folder in any later step.
-
-    After training on a table, ``module`` is the same function as ``design``, on the values of ``columns``.
-    """
+    """A folder after a step. It can stand for its folder in any later step."""
 
     folder: Path
     report: dict[str, Any] = field(repr=False)
     design: Design = field(repr=False)
-    module: "nn.Module | None" = field(default=None, repr=False)
+    _module: nn.Module | Project | None = field(default=None, repr=False)
     columns: tuple[str, ...] = ()
+
+    @cached_property
+    def module(self) -> nn.Module | None:
+        """After training on a table: the same function as ``design``, on the values of ``columns``.
+
+        A folder stores no module, so where training was not needed, asking for this one trains.
+        """
+        if not isinstance(self._module, Project):
+            return self._module
+        from sheffer.flow.jobs import run_job
+
+        for trained in run_job(self._module):
+            if trained.design.to_json() == self.design.to_json():
+                return trained.module
+        raise InputError(f"The table has changed since {self.folder} was trained on it. Train again.")
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -47,11 +57,18 @@ class Result:
 Folder = str | Path | Result
 
 
-def _finish(space: Workspace, trained: Trained | None = None, *, write_markdown: bool = False) -> Result:
+def _finish(space: Workspace, *, write_markdown: bool = False) -> Result:
     stages.refresh_report(space, write_markdown=write_markdown)
     space.commit()
-    module, columns = (trained.module, trained.columns) if trained else (None, ())
-    return Result(space.folder, space.report, space.design, module, columns)
+    return Result(space.folder, space.report, space.design)
+
+
+def _with_module(result: Result, trained: Trained | None, project: Project) -> Result:
+    if trained:
+        return replace(result, _module=trained.module, columns=trained.columns)
+    return replace(
+        result, _module=None if project.data is None else project, columns=tuple(result.report["made"]["columns"])
+    )
 
 
 def _opened(out: Folder, **changes: Any) -> tuple[Workspace, Hardware]:
@@ -70,21 +87,27 @@ def _trained(
         return run_job(project, synthesized)
 
 
-def train(source: Any = None, out: str | Path | None = None, **options: Any) -> Result:
+def train(source: Any = None, out: str | Path | None = None, *, force: bool | None = False, **options: Any) -> Result:
     """Make a design from a table, a project file, or ``formula=``. This needs no FPGA tool.
 
-    ``options`` are those of the project file. ``max_luts`` is held to by estimate.
+    ``options`` are those of the project file. ``max_luts`` is held to by estimate. A folder that holds this job's
+    design already is left as it is, unless you ``force`` it.
     """
     project = load_project(source, out=out, **options)
-    space = Workspace(project.out)
+    space, job = Workspace(project.out), reuse.job_print(project, synthesizes=False)
+    same_settings = stages.stored_settings(project).items() <= space.report.items()
+    if not force and same_settings and reuse.is_trained(space, job, project, may_fall_back=False):
+        log.info("train: nothing has changed")
+        return _with_module(_finish(space), None, project)
     trained = next(_trained(project, space))
     stages.adopt(space, trained, project)
+    reuse.record(space, job, project, trained.columns, fell_back=False)
     measuring.check_budget(space.report.get("estimate", {}).get("lut4", 0), project, estimated=True)
-    return _finish(space, trained)
+    return _with_module(_finish(space), trained, project)
 
 
 @overload
-def export(source: "nn.Module", rows: Any = None, /, *, out: Folder | None = None, **options: Any) -> Design: ...
+def export(source: nn.Module, rows: Any = None, /, *, out: Folder | None = None, **options: Any) -> Design: ...
 @overload
 def export(source: Folder | None = None, /, *, out: Folder | None = None, **options: Any) -> Result: ...
 def export(source: Any = None, rows: Any = None, /, *, out: Folder | None = None, **options: Any) -> Result | Design:
@@ -116,14 +139,15 @@ def exported(space: Workspace, hardware: Hardware) -> Result:
     return _finish(space)
 
 
-def simulate(out: Folder, *, netlist: bool = False, icarus: bool = False) -> Result:
+def simulate(out: Folder, *, netlist: bool = False, icarus: bool = False, force: bool = False) -> Result:
     """Check the exported Verilog against the integer model, bit for bit, in Verilator.
 
     The vectors can also be replayed on the synthesized ``netlist``, and in ``icarus``, which shows X values.
+    Files that have passed are not checked again, unless you ``force`` it.
     """
     space, options = _opened(out)
     with step("simulate"):
-        simulating.simulate(space, options, netlist=netlist, icarus=icarus)
+        simulating.simulate(space, options, netlist=netlist, icarus=icarus, force=force)
     return _finish(space)
 
 
@@ -134,12 +158,13 @@ def synth(
     clock_mhz: float | None = None,
     max_luts: int | None = None,
     board: str | Path | None = None,
+    placements: int | None = None,
 ) -> Result:
     """Measure the exported Verilog's area and Fmax, and hold them to the budget and the clock.
 
     For a board it also makes the bitstream, after exporting again if the board or its clock has changed.
     """
-    space, options = _opened(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts, board=board)
+    space, options = _opened(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts, board=board, placements=placements)
     measuring.check_grid(options)
     space.rtl()
     surrounded = (
@@ -148,9 +173,7 @@ def synth(
     with step("synth"):
         if surrounded and space.report["export"]["for"] != exporting.goal(options):
             exporting.export(space, options)
-        netlist = measuring.map_to_luts(space, options)
-        measuring.check_budget(netlist.area.lut4, options)
-        measuring.route(space, netlist, options)
+        measuring.check_budget(measuring.measure(space, options) or 0, options)
         measuring.check_clock(space, options)
     return _finish(space)
 
@@ -160,23 +183,39 @@ def report(out: Folder) -> Result:
     return _finish(_opened(out)[0], write_markdown=True)
 
 
-def build(source: Any = None, out: str | Path | None = None, **options: Any) -> Result:
+def build(source: Any = None, out: str | Path | None = None, *, force: bool | None = False, **options: Any) -> Result:
     """Train, export, synthesize, simulate, prove any must-rules, and report. It takes the arguments of `train`.
 
     If synthesis finds a pipeline over the budget, a smaller one takes its place. If it misses the clock, it
-    is cut into more stages.
+    is cut again. A step whose inputs have not changed does not run again, unless you ``force`` it.
     """
     project = load_project(source, out=out, **options)
-    space = Workspace(project.out)
+    space, job = Workspace(project.out), reuse.job_print(project, synthesizes=True)
     space.claim([PORTS, stages.VECTORS, stages.TESTBENCH, stages.MARKDOWN])
     space.claim([PROGRAM, exporting.LISTING] if project.grid else [])
     measuring.check_grid(project)
     exporting.clock_mhz(project)  # A clock that the board cannot make is refused before training.
-    trained = _first_that_fits(space, _trained(project, space, partial(measuring.luts_of, options=project)), project)
+
+    def fresh() -> Iterator[tuple[int, Trained | None]]:
+        return enumerate(_trained(project, space, partial(measuring.quick_luts, options=project)))
+
+    def stored_then_fresh() -> Iterator[tuple[int, Trained | None]]:
+        log.info("train: nothing has changed")
+        space.report |= stages.stored_settings(project)
+        yield 0, None
+        yield from fresh()
+
+    def adopt(choice: tuple[int, Trained | None]) -> None:
+        if trained := choice[1]:
+            stages.adopt(space, trained, project)
+            reuse.record(space, job, project, trained.columns, fell_back=choice[0] > 0)
+
+    is_stored = not force and reuse.is_trained(space, job, project, may_fall_back=True)
+    _, trained = first_that_fits(space, stored_then_fresh() if is_stored else fresh(), adopt, project)
     with step("simulate"):
         simulating.simulate(space, project)
     _prove_musts(space, project)
-    return _finish(space, trained, write_markdown=True)
+    return _with_module(_finish(space, write_markdown=True), trained, project)
 
 
 def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) -> Result:
@@ -191,7 +230,7 @@ def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) 
     options = stages.settings(space, max_luts=max_luts)
     done, has_ports, written = set(space.report), space.has(PORTS), space.has(stages.MARKDOWN)
     if "area" in done:
-        _first_that_fits(space, choices, options)
+        first_that_fits(space, choices, lambda choice: stages.adopt(space, choice, options), options)
     else:
         stages.adopt(space, next(choices), options)
         if has_ports:
@@ -251,7 +290,7 @@ def explain(out: Folder, rows: Any) -> list[dict[str, Any]]:
     return explanations(Workspace(Path(out)).design, rows)
 
 
-def query(out: Folder, formula: str, *, everything: bool = False) -> "pd.DataFrame":
+def query(out: Folder, formula: str, *, everything: bool = False) -> pd.DataFrame:
     """A formula's truth in a trained knowledge base, and whether it holds once each atom is taken as true or false.
 
     With free variables it has a row for each choice of constants that it holds for, or with ``everything`` for all.
@@ -273,40 +312,9 @@ def propose(source: Any = None, *, count: int = 8, **options: Any) -> str:
     return proposals(data, count, project.seed, [*project.predicates, *project.functions])
 
 
-def _first_that_fits(space: Workspace, choices: Iterator[Trained], options: Hardware) -> Trained:
-    with step("export and synth"):
-        for trained in choices:
-            stages.adopt(space, trained, options)
-            luts = _implement(space, options)
-            small = options.grid or options.max_luts is None or luts <= options.max_luts
-            if small and not measuring.is_too_slow(space, options):
-                break
-        measuring.check_budget(luts, options)
-        measuring.check_clock(space, options)
-    return trained
-
-
-def _implement(space: Workspace, options: Hardware) -> int:
-    """Export and route in more and more stages until the clock is met. Returns the LUTs, early if too many."""
-    squeeze, tried = 1.0, None
-    for _ in range(_TIMING_TRIES):
-        core = exporting.export(space, options, squeeze)
-        schedule = core.schedule if isinstance(core, Pipeline) else None
-        if schedule and schedule.stages == tried:
-            break
-        netlist = measuring.map_to_luts(space, options)
-        if schedule and options.max_luts is not None and netlist.area.lut4 > options.max_luts:
-            break
-        fmax = measuring.route(space, netlist, options)
-        if not schedule or fmax is None or fmax >= exporting.clock_mhz(options):
-            break
-        squeeze, tried = 0.97 * schedule.period_ns * PARTS[options.part].slowness * fmax / 1000, schedule.stages
-    return netlist.area.lut4
-
-
 def predict(
     out: Folder, rows: Any, *, engine: str | None = None, port: str | None = None, baud: int | None = None
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """A design's outputs for a CSV file or a DataFrame, whose columns are matched by name.
 
     The engine is ``float`` for the real model, ``integer`` (the default) for the circuit's model, or ``rtl`` for
@@ -321,7 +329,7 @@ def predict(
     space = Workspace(Path(out))
     design = space.design
     if not port and engine != "rtl":
-        return predictions(design, rows, None if engine == "float" else design.circuit.evaluate)
+        return predictions(design, rows, "float" if engine == "float" else "integer")
     verilog, ports = space.rtl()
     if not port:
         return predictions(design, rows, rtl_engine(verilog, ports, space.program(ports)))

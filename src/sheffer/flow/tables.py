@@ -10,6 +10,7 @@ import numpy as np
 
 from sheffer.cells import Graph, Port, kinds
 from sheffer.cells.names import module_name
+from sheffer.cells.technology import technology_of
 from sheffer.data.dataset import Dataset, Rows, split_table
 from sheffer.data.features import without_bad_cells
 from sheffer.data.reading import read_table
@@ -84,7 +85,7 @@ def split_for(
 
 def _split_and_trained(
     project: Project, table: Table, test_table: Table | None, fold: tuple[int, int] | None = None
-) -> tuple[list[Trained], "Ruling | None", Rows]:
+) -> tuple[list[Trained], Ruling | None, Rows]:
     data, test, notes = split_for(project, table, test_table, fold)
     classes = data.target.labels is not None
     if classes and (project.max_nrmse or project.effort != 1):
@@ -108,7 +109,7 @@ def trained_on(
     project: Project,
     fixed: Mapping[str, Port],
     notes: list[str],
-    ruling: "Ruling | None" = None,
+    ruling: Ruling | None = None,
 ) -> list[Trained]:
     """The chosen design, then smaller ones to fall back on."""
     from sheffer.model.front import Wishes, worth_keeping
@@ -124,7 +125,8 @@ def trained_on(
         metric=metric,
         scores=project.scores,
         effort=project.effort,
-        slowness=PARTS[project.part].slowness,
+        technology=technology_of(project.part),
+        device=project.device,
     )
     rules = (ruling.guide, ruling.finish, ruling.override_luts()) if ruling else ()
     points, order, laws = train_on(data, wishes, project.seed, *rules)
@@ -151,7 +153,7 @@ def trained_on(
     job |= ({"metric": metric} if classes else {}) | ({"group": project.group} if project.group else {})
     columns = tuple(column.name for column in data.inputs)
 
-    def trained(point: "Point") -> Trained:
+    def trained(point: Point) -> Trained:
         design = replace(point.design.without_unused_inputs(), name=name)
         extra = [] if design.inputs else ["No column beat a constant answer on the validation rows."]
         real, read = design.model().real, {port.name for port in design.inputs}
@@ -185,11 +187,11 @@ def trained_on(
     ]
 
 
-def _held_by_hardware(points: list["Point"], order: list["Point"], project: Project) -> list["Point"]:
+def _held_by_hardware(points: list[Point], order: list[Point], project: Project) -> list[Point]:
     """The order of preference among ever smaller points, until the first fits the fabric or the part."""
     from sheffer.model.front import ranked
 
-    def held(point: "Point") -> bool:
+    def held(point: Point) -> bool:
         if project.grid:
             return fits(point.design.without_unused_inputs(), project.grid)
         return bool(project.max_luts) or point.luts <= _ROOM_IN_A_PART * PARTS[project.part].luts
@@ -220,7 +222,7 @@ def _positive_cells(graph: Graph, data: Dataset) -> set[int]:
     return {place for place, values in enumerate(graph.trace(data.train.x[:20_000])) if not (values <= 0).any()}
 
 
-def _front(points: Sequence["Point"], data: Dataset) -> list[dict[str, Any]]:
+def _front(points: Sequence[Point], data: Dataset) -> list[dict[str, Any]]:
     errors = np.array([point.errors.mean() for point in points])
     scores = 1 - errors if data.target.labels else np.sqrt(errors)
     return [

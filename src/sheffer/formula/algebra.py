@@ -44,7 +44,7 @@ class Truth:
     cell: int
     inverted: bool = False
 
-    def __invert__(self) -> "Truth":
+    def __invert__(self) -> Truth:
         return Truth(self.cell, not self.inverted)
 
 

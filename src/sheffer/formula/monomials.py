@@ -37,10 +37,10 @@ class Monomial:
         """The cells of ``logged`` that are not factors too, as x is in ``x·ln(x)``."""
         return frozenset(cell for cell in self.logged if self.orders.get(cell, 0) <= 0)
 
-    def scaled(self, factor: float) -> "Monomial":
+    def scaled(self, factor: float) -> Monomial:
         return replace(self, scale=self.scale * factor)
 
-    def times(self, other: "Monomial") -> "Monomial":
+    def times(self, other: Monomial) -> Monomial:
         return Monomial(
             self.scale * other.scale,
             merged(self.powers, other.powers),
@@ -49,10 +49,10 @@ class Monomial:
             self.logged | other.logged,
         )
 
-    def magnitude(self) -> "Monomial":
+    def magnitude(self) -> Monomial:
         return Monomial(abs(self.scale), {}, self.orders, self.exponent, self.logged)
 
-    def to_the(self, power: float) -> "Monomial":
+    def to_the(self, power: float) -> Monomial:
         """A fractional power is that of the magnitude."""
         base = self if float(power).is_integer() else self.magnitude()
         powers, magnitudes, exponent = (

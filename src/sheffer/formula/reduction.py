@@ -48,7 +48,7 @@ class _Form:
         return not self.bias.imag and all(atom.is_real and not weight.imag for atom, weight in self.weights.items())
 
     @property
-    def exponent(self) -> "_Form | None":
+    def exponent(self) -> _Form | None:
         """A logarithm of it, if it is a multiple of one exp."""
         if self.bias or [atom.kind for atom in self.weights] != ["exp"]:
             return None

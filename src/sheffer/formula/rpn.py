@@ -101,6 +101,6 @@ def _value(word: str, number: int) -> str:
             and not parse(plain)[DEFAULT_OUTPUT].operands
         ):
             return f"({word})" if word.startswith("-") else word
-    except (InputError, KeyError):
+    except InputError, KeyError:
         pass
     raise InputError(f"Word {number} of the RPN, {word[:40]!r}, is not a number, a name or an operation.")

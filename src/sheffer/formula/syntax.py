@@ -65,7 +65,7 @@ class Expression:
 
     kind: str
     word: str
-    operands: tuple["Expression", ...]
+    operands: tuple[Expression, ...]
     text: str
 
     @property
@@ -78,7 +78,7 @@ class Expression:
         own = [self.word] if self.kind == "name" else []
         return list(dict.fromkeys(own + [name for operand in self.operands for name in operand.names]))
 
-    def nodes(self) -> Iterator["Expression"]:
+    def nodes(self) -> Iterator[Expression]:
         yield self
         for operand in self.operands:
             yield from operand.nodes()

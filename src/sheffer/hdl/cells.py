@@ -9,7 +9,7 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from sheffer.cells import kinds
-from sheffer.cells.cost import LONGEST_LOGIC_COMPARE, Ranges, is_wiring
+from sheffer.cells.cost import LONGEST_LOGIC_COMPARE, Ranges, is_sign_flip, is_wiring
 from sheffer.cells.intervals import width
 from sheffer.cells.rewrites import trailing_zeros
 
@@ -54,13 +54,15 @@ class Adder(wiring.Component):
         return m
 
 
-def build_cell(m: Module, cell: kinds.Cell, sources: list[Value], result: Signal, ranges: Ranges) -> None:
-    """Drive ``result`` with the cell's value. ``ranges`` are those of the cell's graph."""
+def build_cell(m: Module, cell: kinds.Cell, sources: list[Value], result: Signal, ranges: Ranges, live: int) -> None:
+    """Drive ``result`` with the cell's value, of which ``live`` bits are read. ``ranges`` are those of its graph."""
     match cell:
+        case kinds.Sum() if is_sign_flip(cell, ranges):
+            value = Cat(sources[0][:-1], ~sources[0][-1]).as_signed()
         case kinds.Sum() if is_wiring(cell, ranges):
             value = _wiring(cell, sources)
         case kinds.Sum():
-            value = _addition(m, cell, sources, result)
+            value = _addition(m, cell, sources, result.name, live)
         case kinds.Known():
             value = sources[0]
         case kinds.Slice():
@@ -115,17 +117,17 @@ def _wiring(cell: kinds.Sum, sources: list[Value]) -> Value:
     return Cat(*pieces, Const(constant >> filled, (constant >> filled).bit_length()))
 
 
-def _addition(m: Module, cell: kinds.Sum, sources: list[Value], result: Signal) -> Value:
+def _addition(m: Module, cell: kinds.Sum, sources: list[Value], name: str, bits: int) -> Value:
     terms = [(int(weight), source) for weight, source in zip(cell.weights, sources, strict=True)]
     if len(terms) == 1:
         terms.append((1, Const(int(cell.bias))))
     (weight_a, a), (weight_b, b) = sorted(terms, key=lambda term: (term[0] < 0, abs(term[0])))
     a, b = a.shift_left(trailing_zeros(weight_a)), b.shift_left(trailing_zeros(weight_b))
     # Below the second operand's lowest bit there is nothing to add.
-    skip = min(trailing_zeros(weight_b), len(a) - 1, len(result) - 1)
+    skip = min(trailing_zeros(weight_b), len(a) - 1, bits - 1)
     upper_a, upper_b = a.shift_right(skip), b.shift_right(skip)
-    adder = Adder(upper_a.shape(), upper_b.shape(), Shape(len(result) - skip), subtract=weight_b < 0)
-    m.submodules[f"{result.name}_adder"] = adder
+    adder = Adder(upper_a.shape(), upper_b.shape(), Shape(bits - skip), subtract=weight_b < 0)
+    m.submodules[f"{name}_adder"] = adder
     m.d.comb += [adder.a.eq(upper_a), adder.b.eq(upper_b)]
     return Cat(a[:skip], adder.total)
 

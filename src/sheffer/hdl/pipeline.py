@@ -9,7 +9,7 @@ from sheffer.cells.intervals import integer_ranges
 from sheffer.cells.names import wire_names
 from sheffer.errors import CheckError
 from sheffer.hdl.cells import build_cell, shape_of
-from sheffer.hdl.schedule import is_clocked, schedule
+from sheffer.hdl.schedule import Schedule, is_clocked, schedule
 
 DEFAULT_CLOCK_MHZ = 50.0
 MAX_TABLE_ENTRIES = 1 << 15
@@ -19,10 +19,13 @@ class Pipeline(wiring.Component):
     """Computes a Design on one row each clock, in the `sync` domain. It never stalls.
 
     A row that is presented with ``valid_in`` comes out ``latency`` clocks later with ``valid_out`` and
-    ``saturated``, straight from registers. Reset clears the valid flags alone.
+    ``saturated``, straight from registers. Reset clears the valid flags alone. The stages are cut for ``period_ns``
+    on the default part, unless a ``cut`` is given.
     """
 
-    def __init__(self, design: Design, *, period_ns: float = 1000 / DEFAULT_CLOCK_MHZ) -> None:
+    def __init__(
+        self, design: Design, *, period_ns: float = 1000 / DEFAULT_CLOCK_MHZ, cut: Schedule | None = None
+    ) -> None:
         self.design = design
         largest = max(
             (len(c.entries) for c in design.integer.cells if isinstance(c, kinds.Table) and not c.block), default=0
@@ -32,7 +35,7 @@ class Pipeline(wiring.Component):
                 f"A table has {largest:,} entries, and the limit in LUTs is {MAX_TABLE_ENTRIES:,}. Give its input "
                 "fewer bits, or allow block RAM with --bram."
             )
-        self.schedule = schedule(design, period_ns)
+        self.schedule = cut or schedule(design, period_ns)
         self.latency = self.schedule.latency
         self.input_names = wire_names("in", design.inputs)
         self.output_names = wire_names("out", design.outputs)
@@ -67,7 +70,14 @@ class Pipeline(wiring.Component):
             else:
                 value = Signal(shape_of(ranges[place]), name=f"{cell.kind}{place}")
                 read_in = stages[place] - is_clocked(cell)
-                build_cell(m, cell, [at_stage(source, read_in) for source in cell.sources], value, ranges)
+                build_cell(
+                    m,
+                    cell,
+                    [at_stage(source, read_in) for source in cell.sources],
+                    value,
+                    ranges,
+                    self.schedule.mapped.widths[place],
+                )
             copies.append([value])
 
         for name, place in zip([*self.output_names, "saturated"], graph.outputs, strict=True):

@@ -5,14 +5,14 @@ free, or not a whole number, is that of the magnitude; so is a logarithm.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 FUNCTIONS = ("group", "exp", "ln", "sin", "cos", "tanh", "asin", "atan", "cosh")
 """A group is a sum in brackets."""
 
 
 class Factor(NamedTuple):
-    atom: "Atom"
+    atom: Atom
     power: float = 1.0
     free: bool = False
     """Whether the power is fitted. If not, it is a short number."""
@@ -27,10 +27,10 @@ class Term(NamedTuple):
     free: bool = True
     factors: tuple[Factor, ...] = ()
 
-    def times(self, *factors: Factor) -> "Term":
+    def times(self, *factors: Factor) -> Term:
         return Term(self.scale, self.free, self.factors + factors)
 
-    def scaled(self, gain: float, free: bool = False) -> "Term":
+    def scaled(self, gain: float, free: bool = False) -> Term:
         return Term(self.scale * gain, self.free or free, self.factors)
 
 
@@ -41,7 +41,7 @@ class Node(NamedTuple):
     terms: tuple[Term, ...]
 
 
-Atom: TypeAlias = int | Node
+type Atom = int | Node
 """A column's number, or a node."""
 
 ONE = Term(1.0, False)

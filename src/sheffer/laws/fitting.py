@@ -117,7 +117,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.y)
 
-    def part(self, rows: Array) -> "Sample":
+    def part(self, rows: Array) -> Sample:
         return Sample(self.x[rows], self.y[rows], self.meter)
 
     @cached_property

@@ -259,7 +259,7 @@ class Moves:
         for _ in range(count):
             try:
                 yield self._pick(kinds)()
-            except (OverflowError, ValueError, ZeroDivisionError):
+            except OverflowError, ValueError, ZeroDivisionError:
                 continue
 
     def _unexplained(self) -> tuple[Array, Array, float]:

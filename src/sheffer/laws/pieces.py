@@ -22,8 +22,8 @@ class Switch:
 
     column: int
     threshold: float
-    below: "Law | Switch"
-    above: "Law | Switch"
+    below: Law | Switch
+    above: Law | Switch
 
     def __call__(self, x: Array) -> Array:
         return np.where(x[:, self.column] >= self.threshold, self.above(x), self.below(x))

@@ -14,7 +14,7 @@ def tidy(law: Node, positive: Collection[int]) -> Node | None:
     """``positive`` are the columns that are never negative. None if a constant overflows."""
     try:
         return Node("group", _Tidier(positive).terms(law.terms))
-    except (OverflowError, ValueError, ZeroDivisionError):
+    except OverflowError, ValueError, ZeroDivisionError:
         return None
 
 

@@ -14,14 +14,14 @@ class Joined:
     """``op`` is not, and, or, xor, implies or iff. An `and` of nothing is true."""
 
     op: str
-    parts: tuple["Formula", ...]
+    parts: tuple[Formula, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Quantified:
     op: str
     variables: tuple[str, ...]
-    body: "Formula"
+    body: Formula
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Call:
     """A learned predicate, or a function or column, of some terms. A plain string is a variable."""
 
     name: str
-    terms: tuple["str | Constant | Call", ...]
+    terms: tuple[str | Constant | Call, ...]
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class Relations(Learned):
 Kind = TypeVar("Kind", Knowledge, Relations)
 
 
-def stored_in(design: Design, kind: type[Kind]) -> Kind | None:
+def stored_in[Kind: (Knowledge, Relations)](design: Design, kind: type[Kind]) -> Kind | None:
     if design.knowledge is None or ("constants" in design.knowledge) != (kind is Relations):
         return None
     try:

@@ -65,7 +65,7 @@ class Node:
 
     kind: str
     words: tuple[str, ...]
-    parts: tuple["Node", ...]
+    parts: tuple[Node, ...]
     source: str
     where: str
     start: int
@@ -75,7 +75,7 @@ class Node:
     def text(self) -> str:
         return self.source[self.start : self.end]
 
-    def nodes(self) -> Iterator["Node"]:
+    def nodes(self) -> Iterator[Node]:
         yield self
         for part in self.parts:
             yield from part.nodes()

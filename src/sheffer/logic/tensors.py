@@ -53,7 +53,7 @@ class TensorWorld:
             at = spread({}, dict.fromkeys(_ARGUMENTS[: predicate.arity][::-1], everyone))
             self.logits[name] = self._logit(name, [self._vector(own, at) for own in _ARGUMENTS[: predicate.arity]])
 
-    def crisp(self) -> "TensorWorld":
+    def crisp(self) -> TensorWorld:
         """With each atom true or false, as the circuit has it."""
         world = copy(self)
         world._squash = lambda logits: (logits >= 0) * np.float32(1)

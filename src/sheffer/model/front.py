@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Protocol, TypeVar
 
 from torch import nn
@@ -11,6 +10,7 @@ from torch import nn
 from sheffer.cells import Design, Port
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
+from sheffer.cells.technology import ECP5, Technology
 from sheffer.cells.words import Word
 from sheffer.metrics import Metric
 
@@ -27,8 +27,8 @@ class Wishes:
     metric: Metric = "accuracy"
     scores: bool = False
     effort: float = 1.0
-    slowness: float = 1.0
-    """Of the part, against the cost model's."""
+    technology: Technology = ECP5
+    device: str = "cpu"
 
     @property
     def has_budget(self) -> bool:
@@ -52,10 +52,9 @@ class Point:
     texts: tuple[str | None, ...] = ()
     """Each quantity's formula, where that is a law's."""
 
-    @cached_property
-    def delay_ns(self) -> float:
+    def delay_ns(self, technology: Technology) -> float:
         """Estimated, in one stage."""
-        return estimate(self.design).delay_ns
+        return estimate(self.design, technology).delay_ns
 
 
 class Judged(Protocol):
@@ -81,7 +80,7 @@ def as_good(errors: Array, best: Array) -> bool:
     return bool((errors - best).mean() <= _standard_error(errors - best))
 
 
-def worth_keeping(points: Sequence[AnyPoint]) -> list[AnyPoint]:
+def worth_keeping[AnyPoint: Judged](points: Sequence[AnyPoint]) -> list[AnyPoint]:
     """The front, by size: each point that beats all smaller ones on its loss or on its mean error."""
     front, least_loss, least_error = [], math.inf, math.inf
     for point in sorted(points, key=lambda point: (point.luts, point.loss)):
@@ -95,13 +94,15 @@ def preferred(points: Sequence[Point], wishes: Wishes, ceiling: float | None) ->
     """As `ranked`, among those that are quick enough. Smaller ones follow, in case routing finds it too slow."""
     if wishes.max_latency_ns is None:
         return ranked(points, wishes.max_luts, ceiling)
-    quick = [point for point in points if point.delay_ns * wishes.slowness <= wishes.max_latency_ns]
+    quick = [point for point in points if point.delay_ns(wishes.technology) <= wishes.max_latency_ns]
     if not quick:
         return []
     return ranked(quick, wishes.max_luts or math.ceil(ranked(quick, None, ceiling)[0].luts), ceiling)
 
 
-def ranked(points: Sequence[AnyPoint], max_luts: int | None, ceiling: float | None = None) -> list[AnyPoint]:
+def ranked[AnyPoint: Judged](
+    points: Sequence[AnyPoint], max_luts: int | None, ceiling: float | None = None
+) -> list[AnyPoint]:
     """The chosen point, then ever smaller ones to fall back on if synthesis finds it over the budget.
 
     With no budget, the choice is the smallest that is as good as the best. With one, it is the best that fits.

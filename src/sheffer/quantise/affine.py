@@ -31,10 +31,10 @@ class Affine:
     history: History = ()
 
     @classmethod
-    def of(cls, value: Rounded) -> "Affine":
+    def of(cls, value: Rounded) -> Affine:
         return cls({value.place: value.step}, value.offset, value.history)
 
-    def line(self, gain: float, bias: float = 0.0) -> "Affine":
+    def line(self, gain: float, bias: float = 0.0) -> Affine:
         history = (
             (min(ends := [gain * end + bias for end in event]), max(ends))
             if isinstance(event, tuple)
@@ -44,7 +44,7 @@ class Affine:
         return replace(self.weighted([(self, gain)], bias), history=tuple(history))
 
     @classmethod
-    def weighted(cls, parts: Iterable[tuple["Affine", float]], bias: float = 0.0) -> "Affine":
+    def weighted(cls, parts: Iterable[tuple[Affine, float]], bias: float = 0.0) -> Affine:
         terms: dict[int, float] = {}
         for part, weight in parts:
             bias += weight * part.bias

@@ -11,6 +11,7 @@ from sheffer.cells import Design, Graph, Port, kinds
 from sheffer.cells.intervals import TooWideError
 from sheffer.cells.kinds import Array
 from sheffer.cells.rewrites import split_eml
+from sheffer.cells.technology import ECP5, Technology
 from sheffer.cells.words import MOST_WORD_BITS, Word
 from sheffer.errors import CheckError, InputError
 from sheffer.progress import working
@@ -20,6 +21,7 @@ from sheffer.quantise.record import Circuit
 from sheffer.quantise.search import Search
 from sheffer.quantise.wires import Variable
 from sheffer.quantise.word_record import word_circuit
+from sheffer.threads import in_parallel
 
 _REFINING_WORK = 70_000  # tries times LUTs, which takes a few seconds
 _MOST_REFINEMENTS = 240
@@ -57,6 +59,7 @@ class Compiler:
         *,
         dsp: bool = False,
         bram: bool = False,
+        technology: Technology = ECP5,
         synthesized: Callable[[Design], int] | None = None,
     ) -> list[Compiled]:
         """The best circuit. With a budget, ever smaller ones follow, to fall back on.
@@ -67,7 +70,7 @@ class Compiler:
         trials = {}
         for datapath in self._datapaths():
             trial = Trial(self.judge)
-            trials[search := Search(datapath, trial, 1.0, max_luts, dsp=dsp, bram=bram)] = trial
+            trials[search := Search(datapath, trial, 1.0, max_luts, dsp=dsp, bram=bram, technology=technology)] = trial
             search.settle(3)
         least = min(search.promise for search in trials)
         for hopefuls in (_CONTENDER * least, math.inf):
@@ -90,7 +93,8 @@ class Compiler:
         rivals = search.rivals(min(int(_RIVALRY / (found.cost.luts + 1)), _MOST_RIVALS))
         if synthesized and len(rivals) > 1 and not max_luts:
             working(f"train: synthesizing the best {len(rivals)} circuits")
-            found = min(rivals, key=lambda rival: synthesized(rival.circuit.design) * rival.cost.delay_ns)
+            merits = in_parallel(lambda rival: synthesized(rival.circuit.design) * rival.cost.delay_ns, rivals)
+            found = rivals[merits.index(min(merits))]
         return [
             Compiled(each.circuit, trials[search].proved.get(each.circuit.design))
             for each in (found, *search.smaller_than(found) * bool(max_luts))

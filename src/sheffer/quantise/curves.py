@@ -44,15 +44,15 @@ class Curve:
         """An interval that surely holds the curve, between each low and its high."""
         return enclosures(self.graph, lows[:, None], highs[:, None])[0]
 
-    def scaled(self, factor: float) -> "Curve":
+    def scaled(self, factor: float) -> Curve:
         if self.kind == "line":
             return line(self.gain * factor)
         return replace(self, graph=_joined(kinds.Sum((), (factor,), 0), [(self, 0)]), gain=self.gain * factor)
 
-    def raised(self, bias: float) -> "Curve":
+    def raised(self, bias: float) -> Curve:
         return replace(self, graph=_joined(kinds.Sum((), (1,), bias), [(self, 0)]), kind="other")
 
-    def plus(self, other: "Curve") -> "Curve":
+    def plus(self, other: Curve) -> Curve:
         if self.kind == other.kind == "line":
             return line(self.gain + other.gain)
         graph = _joined(kinds.Sum((), (1, 1), 0), [(self, 0), (other, 0)])
@@ -60,11 +60,11 @@ class Curve:
             return replace(self, graph=graph, gain=self.gain + other.gain)
         return self._with(other, graph)
 
-    def times(self, bias: float, other: "Curve", other_bias: float) -> "Curve":
+    def times(self, bias: float, other: Curve, other_bias: float) -> Curve:
         curve = self._with(other, _joined(kinds.Mul(()), [(self, bias), (other, other_bias)]))
         return replace(curve, centre=-bias / self.gain) if self.kind == "line" and self.gain else curve
 
-    def through(self, cell: kinds.Cell, bias: float, ends: Ends) -> "Curve":
+    def through(self, cell: kinds.Cell, bias: float, ends: Ends) -> Curve:
         """``cell(self + bias)``, for values between those ends."""
         straight = self.kind == "line" and self.gain != 0
         centre = -bias / self.gain if straight else self.centre
@@ -89,7 +89,7 @@ class Curve:
             return replace(outer, poles=tuple((edge - bias) / self.gain for edge in edges))
         return replace(outer, poles=self._reaching(edges, bias, ends))
 
-    def into(self, graph: Graph, bias: float, centre: float) -> "Curve":
+    def into(self, graph: Graph, bias: float, centre: float) -> Curve:
         """A smooth graph of one input, taken of ``self + bias``."""
         builder = Builder()
         inner = builder.sum([(builder.copy(self.graph, lambda *_: None)[0], 1)], bias)
@@ -109,7 +109,7 @@ class Curve:
         ]
         return (*reached, *self.poles)
 
-    def _with(self, other: "Curve", graph: Graph) -> "Curve":
+    def _with(self, other: Curve, graph: Graph) -> Curve:
         periods = sorted(curve.period or math.inf for curve in (self, other))
         common = periods[1] < math.inf and abs(periods[1] / periods[0] - round(periods[1] / periods[0])) < 1e-12
         return Curve(

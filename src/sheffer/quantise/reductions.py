@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _WIDE_RANGE = 16  # the ratio of a wire's ends from which a floating-point address is worth pricing
 
 
-def windowed(term: "Term") -> Iterator[Choice]:
+def windowed(term: Term) -> Iterator[Choice]:
     """Clamp the source to where the curve moves, if it lies flat over most of the wire's range."""
     grid = np.linspace(term.wire.low, term.wire.high, 257)
     values = term.limited(grid)
@@ -41,7 +41,7 @@ def windowed(term: "Term") -> Iterator[Choice]:
     yield Choice(inner.cost + 2 * math.log2(last - first) + term.prices.operand, inner.build)
 
 
-def octaves(term: "Term") -> Iterator[Choice]:
+def octaves(term: Term) -> Iterator[Choice]:
     """exp as a table of one octave and a shift."""
     octave = math.log(2) / abs(term.curve.rate)
     if term.wire.high - term.wire.low < octave:
@@ -79,7 +79,7 @@ def octaves(term: "Term") -> Iterator[Choice]:
     yield Choice(choice.cost + luts, choice.build)
 
 
-def _shifted(term: "Term", mantissa: Target, amount: int, shifts: Array) -> Choice:
+def _shifted(term: Term, mantissa: Target, amount: int, shifts: Array) -> Choice:
     """A table that keeps one sign, shifted right. ``shifts`` is the ``amount`` on each row."""
     builder, largest = term.builder, float(max(mantissa.grid.flat, key=abs))
     unit, places = math.copysign(term.unit, largest), builder.ranges[amount][1] + 1
@@ -103,7 +103,7 @@ def _shifted(term: "Term", mantissa: Target, amount: int, shifts: Array) -> Choi
     return Choice(table.cost + luts + term.prices.error * term.importance.sum() * step**2 / 12, build)
 
 
-def _exponent(term: "Term", pole: float, far: float) -> tuple[int, int]:
+def _exponent(term: Term, pole: float, far: float) -> tuple[int, int]:
     """p and q, if the curve is a multiple of the distance to the power p/q, with q 1 or 2. Else p is 0."""
     values = term.curve(pole + far * np.array([1, 0.5, 0.3, 0.15, 1e-3, 5e-4]))
     doubled = 2 * np.log2(values[::2] / values[1::2])
@@ -111,7 +111,7 @@ def _exponent(term: "Term", pole: float, far: float) -> tuple[int, int]:
     return (0, 1) if not (np.abs(doubled - whole) < 1e-9).all() else (whole, 2) if whole % 2 else (whole // 2, 1)
 
 
-def floating(term: "Term", pole: float) -> Iterator[Choice]:
+def floating(term: Term, pole: float) -> Iterator[Choice]:
     """Normalise the distance from the pole, so that tables are as fine near it as the curve is steep."""
     builder, ends = term.builder, np.array([term.wire.low, term.wire.high]) - pole
     nearest, farthest = 0 if ends[0] < 0 < ends[1] else np.abs(ends).min(), np.abs(ends).max()

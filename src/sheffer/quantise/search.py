@@ -11,6 +11,7 @@ from sheffer.cells.cost import CARRY_NS, Cost
 from sheffer.cells.estimate import estimate
 from sheffer.cells.intervals import TooWideError
 from sheffer.cells.kinds import Array
+from sheffer.cells.technology import ECP5, Technology
 from sheffer.quantise.circuit import Stages, build_circuit, parts_of
 from sheffer.quantise.datapath import Datapath
 from sheffer.quantise.fixed import Prices
@@ -57,9 +58,10 @@ class Search:
         *,
         dsp: bool = False,
         bram: bool = False,
+        technology: Technology = ECP5,
     ) -> None:
         self.datapath, self._measure, self._allowed = datapath, measure, allowed
-        self._max_luts = max_luts or math.inf
+        self._max_luts, self._technology = max_luts or math.inf, technology
         self._parts = parts_of(datapath)
         sums = (tuple((wire, source) for source in wire.terms) for wire in datapath.wires if len(wire.terms) > 1)
         self._groups = [*((part,) for part in self._parts), *sums]
@@ -111,7 +113,7 @@ class Search:
         present = self.best
         if present is None or present.error > self._allowed or not self._parts or not tries:
             return
-        level = present.cost.luts * CARRY_NS / present.cost.delay_ns
+        level = present.cost.luts * CARRY_NS * self._technology.delay.adders / present.cost.delay_ns
         level *= present.cost.luts <= self._max_luts  # over the budget, delay is worth nothing
         self._prices = {p: replace(old, operand=level / max(len(p[0].terms), 1)) for p, old in present.prices.items()}
         last, random = self._work + tries, np.random.default_rng(0)
@@ -165,7 +167,7 @@ class Search:
             circuit = build_circuit(self.datapath, prices, self._made)
             self._work += 0.5 if circuit.design in self._tried else 1
             if (design := circuit.design) not in self._tried:
-                error, cost = self._measure(circuit), estimate(design)
+                error, cost = self._measure(circuit), estimate(design, self._technology)
                 # Area times latency, with narrow ports to break ties, and a steep charge for passing the budget.
                 merit = (cost.luts + 0.05 * sum(port.bits for port in design.inputs + design.outputs)) * cost.delay_ns
                 if cost.luts > self._max_luts:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _LEAST_SAVING = 0.3  # of the range, for a fold to be worth pricing
 
 
-def reduced(term: "Term") -> Iterator[Choice]:
+def reduced(term: Term) -> Iterator[Choice]:
     period, span = term.curve.period, term.wire.high - term.wire.low
     if period and span > (1 + 1e-9) * period:
         yield _one_period(term, period)
@@ -24,7 +24,7 @@ def reduced(term: "Term") -> Iterator[Choice]:
         yield from _one_side(term)
 
 
-def _one_period(term: "Term", period: float) -> Choice:
+def _one_period(term: Term, period: float) -> Choice:
     """Count the source in fractions of the period, and drop the whole ones."""
     builder, centre, (source, cost) = term.builder, term.curve.centre, term.in_fractions_of(period)
     bits = max(doublings(source.step, period), 0)
@@ -41,7 +41,7 @@ def _one_period(term: "Term", period: float) -> Choice:
     return Choice(cost + inner.cost, inner.build)
 
 
-def _one_side(term: "Term") -> Iterator[Choice]:
+def _one_side(term: Term) -> Iterator[Choice]:
     curve, low, high = term.curve, term.wire.low, term.wire.high
     middle, quarter = (low + high) / 2, (curve.period or math.inf) / 4
     nearest = curve.centre + quarter * round((middle - curve.centre) / quarter) if curve.period else curve.centre
@@ -56,7 +56,7 @@ def _one_side(term: "Term") -> Iterator[Choice]:
                 return
 
 
-def _mirrored(term: "Term", centre: float, reach: float, pivot: float | None) -> Choice:
+def _mirrored(term: Term, centre: float, reach: float, pivot: float | None) -> Choice:
     """An odd curve turns about the value ``pivot``, and an even one has none."""
     builder, source = term.builder, term.resolved
     is_above, size = folded(builder, source, centre, term.resolution / 8)

@@ -188,7 +188,14 @@ def _assemble(
             return target.place if isinstance(cell, Input) else None
 
         terms = builder.copy(graph, wired)
-    entries = np.floor(wanted.mean(axis=1) + 0.5)
+    means, lift = wanted.mean(axis=1), 0.0
+    if target.has_free_offset:
+        # The wire's offset is a real number, so it can go where the entries that matter round best.
+        weights = target.weights[(codes // 2.0 ** (target.bits - target.grid_bits)).astype(int)]
+        lifts = np.arange(16) / 16
+        misses = (means - lifts[:, None] + 0.5) % 1 - 0.5
+        lift = lifts[(misses**2 @ weights.sum(axis=1)).argmin()]
+    entries = np.floor(means - lift + 0.5)
     least = entries.min()
     terms.append(stored(builder, builder.slice(target.place, low_bits), entries - least, prices))
-    return Fixed(builder.sum((term, 1) for term in terms), float(step * least), float(step))
+    return Fixed(builder.sum((term, 1) for term in terms), float(step * (least + lift)), float(step))

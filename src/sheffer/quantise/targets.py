@@ -29,6 +29,8 @@ class Target:
     last: float
     positions: Array
     importance: Array
+    has_free_offset: bool = False
+    """Whether its result may count from a fraction of a step."""
 
     @cached_property
     def top(self) -> int:

@@ -125,9 +125,8 @@ class Term:
         def function(codes: Array) -> Array:
             return self.limited(source.offset + source.step * codes)
 
-        return Target(
-            self.builder, source.place, function, first, last, source.codes(self.wire.values), self.importance
-        )
+        positions = source.codes(self.wire.values)
+        return Target(self.builder, source.place, function, first, last, positions, self.importance, self.smooth)
 
     def _kinked(self) -> Iterable[Choice]:
         """A ramp or a magnitude takes one LUT for each bit, and is then a line."""

@@ -37,9 +37,9 @@ class Wire:
     values: Array
     low: float
     high: float
-    terms: dict["Wire", Curve] = field(default_factory=dict)
+    terms: dict[Wire, Curve] = field(default_factory=dict)
     bias: float = 0.0
-    operands: tuple["Wire", ...] = ()
+    operands: tuple[Wire, ...] = ()
     gate: kinds.Gate | None = None
     port: int = -1
     fill: float | None = None

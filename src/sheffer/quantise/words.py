@@ -43,7 +43,7 @@ def word_design(
 
 def quantised_on_words(
     real: Graph, variables: Sequence[Variable], rows: Array, outputs: Sequence[Port | str], word: Word, observed: bool
-) -> tuple[Design, "WordQuantiser"]:
+) -> tuple[Design, WordQuantiser]:
     ports = [variable.port or aligned_port(variable, word.bits - 1) for variable in variables]
     for port in (*ports, *outputs):
         if isinstance(port, Port) and port.bits > word.bits:

@@ -2,7 +2,6 @@
 
 import ctypes
 import hashlib
-import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,10 +11,11 @@ from filelock import FileLock
 from jinja2 import Environment, PackageLoader
 
 from sheffer.progress import working
+from sheffer.threads import cores
 from sheffer.tools import cache_folder, run, scratch, verilator_environment
 
 _FLAGS = (
-    *("--cc", "--exe", "--build", "-j", str(os.cpu_count()), "-O3", "--prefix", "Vcore", "-Wno-fatal", "-Wno-lint"),
+    *("--cc", "--exe", "--build", "-j", str(cores()), "-O3", "--prefix", "Vcore", "-Wno-fatal", "-Wno-lint"),
     *("-CFLAGS", "-fPIC -fvisibility=hidden", "-MAKEFLAGS", "OPT_FAST=-O2", "-o", "engine.so"),
     *("-LDFLAGS", "-shared -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL"),
 )

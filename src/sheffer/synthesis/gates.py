@@ -5,7 +5,7 @@ from typing import Any
 
 from sheffer.parts import PARTS, Part, synthesis_script
 from sheffer.progress import working
-from sheffer.synthesis.measure import reading, recipes_for
+from sheffer.synthesis.mapping import reading, recipes_for
 from sheffer.tools import run_yowasp, scratch, yowasp_version
 
 _MODELS = {
@@ -24,7 +24,7 @@ def gate_level(verilog: str, ports: Mapping[str, Any], part: Part, recipe: str |
     if part.family != "ice40" and ("fabric" in ports or ports.get("uses")):
         part, recipe = PARTS["ice40-up5k"], None
     recipes = recipes_for(verilog, ports, part)
-    recipe, top = recipe if recipe in recipes else recipes[0], ports["top"]
+    recipe, top = recipe if recipe and recipe.endswith(tuple(recipes)) else recipes[0], ports["top"]
     working(f"simulate: mapping the core with Yosys {yowasp_version('yosys')}")
     script = (
         f"{reading(ports)}{synthesis_script(recipe, top)}; write_verilog -noattr mapped.v; design -reset; "

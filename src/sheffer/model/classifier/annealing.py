@@ -1,8 +1,7 @@
 """Annealing a forest of predicate trees at a budget of LUTs."""
 
 import math
-from dataclasses import dataclass
-from threading import Event
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,12 +12,16 @@ from sheffer.model.classifier.gibbs import NOISE, Settings
 from sheffer.model.classifier.lessons import Lessons
 from sheffer.model.classifier.sweeping import UNIT, Window, loss_in, sweep
 from sheffer.model.classifier.truth_tables import formulas
+from sheffer.threads import is_stopping
 
 _HOT, _COLD = 0.7, 0.07  # temperatures, in LUTs
 _FEWEST_VISITS = 8  # to the trees of a class, for each sample that is drawn
 _SPARE_PAIRS = 16  # on offer at any time, beside those in use
 _SWEEPS_A_WINDOW = 6
 _LEAST_PRICE = 0.3  # in rows of the lessons, for a LUT: any lower, and the forest would fit their noise
+_JUDGED_ROWS = 1000 * WORD
+_RETURN = 0.45  # regret falls about as this power of the LUTs
+_SHARPER = 3.0  # times the slope, which brings the loss near to a count of wrong answers
 _OVERTIME = 100  # sweeps, for a forest that is still over its budget
 
 
@@ -35,6 +38,13 @@ class State:
     luts: float = 0.0
     deep: bool = True
     """A fabric spends an instruction on each step of a deep tree, but only two on a tree of four predicates."""
+    regret: float = 1.0
+    """How much less likely its answers are than the best ones, by the lessons."""
+
+    @property
+    def merit(self) -> float:
+        """Lower is better. It compares forests of about one size."""
+        return (self.regret + 1e-5) * max(self.luts, 1) ** _RETURN
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ class Effort:
     """A model of one sweep's time. Effort is never measured by the clock, so that a seed fixes the result."""
 
     @classmethod
-    def at(cls, budget: float, lessons: Lessons) -> "Effort":
+    def at(cls, budget: float, lessons: Lessons) -> Effort:
         classes, features = lessons.scored, len(lessons.singles) + _SPARE_PAIRS
         rows = min(int(2500 * math.sqrt(budget) * max(features / 100, 1) ** 0.4), lessons.targets.shape[1])
         sample = min(int(600 * math.sqrt(budget / classes) * max(features / 100, 1) ** 0.2), rows // 4) + 500
@@ -60,12 +70,12 @@ class Effort:
         )
 
 
-def anneal(lessons: Lessons, start: State, budget: float, sweeps: int, heat: float, seed: int, stop: Event) -> State:
+def anneal(lessons: Lessons, start: State, budget: float, sweeps: int, heat: float, seed: int) -> State:
     """The best forest within the budget. ``heat`` is the share of the full schedule to go back."""
     chain, effort = _Chain(lessons, start, budget, np.random.default_rng(seed)), Effort.at(budget, lessons)
     best, least, final = None, np.inf, int(0.8 * sweeps)
     for number in range(sweeps + _OVERTIME):
-        if stop.is_set() or (number >= sweeps and best):
+        if is_stopping() or (number >= sweeps and best):
             break
         if number == final or (number < final and number % _SWEEPS_A_WINDOW == 0):
             chain.look_at(effort.rows * (3 if number == final else 1))
@@ -74,14 +84,40 @@ def anneal(lessons: Lessons, start: State, budget: float, sweeps: int, heat: flo
         chain.sweep(temperature, int(effort.sample * 3**done**2 * (2 if done == 1 else 1)))
         luts = recount(chain.prices, chain.forest)
         if luts <= budget and number >= final and (loss := loss_in(chain.window, chain.slope)) < least:
-            forest, candidates = chain.forest.with_room(0), tuple(chain.candidates)
-            best, least = State(forest, candidates, chain.slope, chain.price, luts, start.deep), loss
+            best, least = chain.state(luts), loss
         # The price of a LUT moves until the forest just fills the budget.
         excess = np.clip(np.log(max(luts, 1) / budget) + (0.1 if number >= sweeps else 0.01), -0.5, 0.5)
         chain.price = max(
             chain.price * np.exp(min(0.4 + 30 / sweeps, 1.2) * excess), _LEAST_PRICE / lessons.targets.shape[1]
         )
-    return best or State(Forest.empty(len(lessons.targets)), start.candidates, price=chain.price, deep=start.deep)
+    empty = State(Forest.empty(len(lessons.targets)), start.candidates, price=chain.price, deep=start.deep)
+    return judged(lessons, best or empty)
+
+
+def sharpened(lessons: Lessons, start: State, budget: float, sweeps: int, seed: int) -> State:
+    """The forest, moved from good probabilities towards right answers. With few votes, those are not the same."""
+    chain, effort = _Chain(lessons, start, start.luts + 1, np.random.default_rng(seed)), Effort.at(budget, lessons)
+    chain.look_at(3 * effort.rows)
+    best = start
+    for number in reversed(range(sweeps)):
+        if is_stopping():
+            break
+        chain.slope = _SHARPER * start.slope
+        chain.sweep(_COLD, 6 * effort.sample)
+        if (luts := recount(chain.prices, chain.forest)) <= budget and number % 2 == 0:
+            best = min(best, judged(lessons, chain.state(luts)), key=lambda state: state.merit)
+    return best
+
+
+def judged(lessons: Lessons, state: State) -> State:
+    forest, singles = state.forest, len(lessons.singles)
+    targets = lessons.targets[:, :_JUDGED_ROWS]
+    values = np.zeros((len(state.candidates), targets.shape[1]), np.uint8)
+    for place in np.unique(forest.feature[forest.threshold > 0]):
+        own = lessons.values[place] if place < singles else lessons.pairs.values(state.candidates[place])
+        values[place] = own[:_JUDGED_ROWS]
+    answers = scores_of(values, forest).argmax(axis=0)
+    return replace(state, regret=float((targets.max(axis=0) - targets[answers, np.arange(len(answers))]).mean()))
 
 
 class _Chain:
@@ -109,6 +145,9 @@ class _Chain:
             self.values[place] = self.lessons.pairs.values(candidate)
         self.prices.bins[place], self.prices.luts[place] = len(candidate.thresholds), candidate.luts
         self.prices.predicate_luts[place, : len(candidate.thresholds)] = candidate.predicate_luts
+
+    def state(self, luts: float) -> State:
+        return State(self.forest.with_room(0), tuple(self.candidates), self.slope, self.price, luts, self.deep)
 
     def look_at(self, rows: int) -> None:
         total = self.values.shape[1]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from sheffer.cells.cost import LUTS_PER_VOTE, voting_luts
+from sheffer.cells.cost import voting_luts
 from sheffer.cells.kinds import Array
 from sheffer.model.classifier.bits import WORD, add_where, at_least, kernel, look_up
 from sheffer.model.classifier.truth_tables import TRUE, given
@@ -22,6 +22,7 @@ LEAVES = 16
 FIRES = LEAVES + ROOT
 # By inputs. A LUT is paid for in steps, so that the search can start one, and leaves no idle input on it.
 LUT_COSTS = (0.0, 0.0, 0.7, 0.87, 1.04)
+_VOTE_PRICE = 3.0  # its LUTs in the counters, and nearly as much again for the delay that it adds
 _BLOCK_WORDS = 128
 
 
@@ -46,10 +47,10 @@ class Forest(NamedTuple):
     bias: Array  # [class]
 
     @classmethod
-    def empty(cls, classes: int) -> "Forest":
+    def empty(cls, classes: int) -> Forest:
         return cls(*(np.zeros(shape, int) for shape in ((0, LEAVES), (0, LEAVES), (0, ROOT + 1), 0, 0, classes)))
 
-    def with_room(self, free: int) -> "Forest":
+    def with_room(self, free: int) -> Forest:
         """A copy with that many free places."""
         kept = (np.pad(array[self.vote > 0], [(0, free)] + [(0, 0)] * (array.ndim - 1)) for array in self[:-1])
         return Forest._make([*kept, self.bias.copy()])
@@ -97,7 +98,7 @@ def count_uses(prices: Prices, forest: Forest, tree: int, first: int, last: int,
 @kernel
 def own_luts(leaves: Array) -> float:
     """A tree's cost without its predicates."""
-    luts = LUTS_PER_VOTE
+    luts = _VOTE_PRICE
     for lut in range(ROOT + 1):
         luts += lut_cost(filled(leaves, lut))
     return luts

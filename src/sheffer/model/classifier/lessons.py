@@ -5,8 +5,6 @@ A circuit this small has no room for label noise, and generalises better from th
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from threading import Event
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
@@ -19,7 +17,7 @@ from sheffer.model.classifier.bits import WORD
 from sheffer.model.classifier.features import Candidate, Pairs, single_candidates
 from sheffer.model.classifier.teacher import Teacher
 from sheffer.model.logic.advice import Advice
-from sheffer.threads import side_by_side
+from sheffer.threads import in_parallel
 
 _FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_ROW = 4096, 400_000, 24
 _USUAL_ROWS = 160_000
@@ -69,22 +67,20 @@ def lessons_from(
     targets, values = np.empty((classes, count), np.float32), np.empty((len(singles), count), np.uint8)
     step = max(_CELLS_AT_ONCE // max(x.shape[1], 64), 2048)
 
-    def fill(half: int, random: np.random.Generator, stop: Event) -> None:
-        for first in range(half * step, count, 2 * step):
-            if stop.is_set():
-                break
-            part = slice(first, first + step)
-            rows = x[starts[part]]
-            if again[part].any():
-                rows[again[part]] = moved(starts[part][again[part]], random)
-            rows, opinions = advice.lessons(rows, random) if advice else (rows, teacher(rows))
-            sharpened = (opinions * class_weights + 1e-9) ** _SHARPNESS
-            targets[:, part] = (sharpened / sharpened.sum(axis=1, keepdims=True)).T
-            codes = encoded(ports, rows)
-            values[:, part] = [candidate.values(codes) for candidate in singles]
-            pairs.remember(part, codes)
+    def fill(job: tuple[int, np.random.Generator]) -> None:
+        part, own = slice(job[0], job[0] + step), job[1]
+        rows = x[starts[part]]
+        if again[part].any():
+            rows[again[part]] = moved(starts[part][again[part]], own)
+        rows, opinions = advice.lessons(rows, own) if advice else (rows, teacher(rows))
+        sharpened = (opinions * class_weights + 1e-9) ** _SHARPNESS
+        targets[:, part] = (sharpened / sharpened.sum(axis=1, keepdims=True)).T
+        codes = encoded(ports, rows)
+        values[:, part] = [candidate.values(codes) for candidate in singles]
+        pairs.remember(part, codes)
 
-    side_by_side([partial(fill, half, own) for half, own in enumerate(random.spawn(2))])
+    firsts = range(0, count, step)
+    in_parallel(fill, list(zip(firsts, random.spawn(len(firsts)), strict=True)))
     return Lessons(targets, singles, values, pairs)
 
 

@@ -1,8 +1,10 @@
 """The teacher: a blend of large models, which gives the probability of each class for any row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
-from threading import Event
+from operator import call
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Dataset
 from sheffer.model.classifier.pictures import Picture, picture_in
 from sheffer.model.preparation import Model, preparation
-from sheffer.threads import side_by_side
+from sheffer.threads import in_parallel, is_stopping
 
 _BATCH = 256
 _BLUR = 0.15  # noise on a network's inputs, in standard deviations
@@ -33,7 +35,7 @@ class Teacher:
         return sum(share * model(prepared) for share, model in self.members)  # type: ignore[return-value]
 
 
-def fit_teacher(data: Dataset, class_weights: Array, random: np.random.Generator) -> Teacher:
+def fit_teacher(data: Dataset, class_weights: Array, random: np.random.Generator, device: str) -> Teacher:
     """The blend is chosen on the validation rows, weighted by class."""
     classes, picture, y = len(class_weights), picture_in(data), data.train.y
     prepare = _scaling(data.train.x) if picture else preparation(data)
@@ -48,15 +50,14 @@ def fit_teacher(data: Dataset, class_weights: Array, random: np.random.Generator
         assert picture
         return prepare(picture.jittered(data.train.x[batch], second))
 
-    def forests(_: Event) -> list[Model]:
+    def trees() -> list[Model]:
         return [_forest(x, y, classes, second), *_boosting(x, y, classes)]
 
-    networks = [_network(x.shape[1], 128, classes), *([_network(x.shape[1], 384, classes)] if picture else [])]
-    jobs = [
-        lambda stop: [_trained(networks[0], blurred, y, steps, first, stop)],
-        (lambda stop: [_trained(networks[1], jittered, y, 2 * steps, second, stop)]) if picture else forests,
-    ]
-    models = [model for found in side_by_side(jobs) for model in found]
+    plain = partial(_trained, _network(x.shape[1], 128, classes), blurred, y, steps, first, device)
+    wide = partial(_trained, _network(x.shape[1], 384, classes), jittered, y, 2 * steps, second, device)
+    jobs: list[Callable[[], list[Model]]] = [wide if picture else trees, plain]
+    others, networks = in_parallel(call, jobs)
+    models = networks + others
     opinions = np.array([model(checks)[np.arange(len(checks)), truth] for model in models])
     blends = np.array([shares for shares in product(range(3), repeat=len(models)) if any(shares)], float)
     blends /= blends.sum(axis=1, keepdims=True)
@@ -77,19 +78,22 @@ def _network(inputs: int, width: int, classes: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, 128), nn.SiLU(), nn.Linear(128, classes))
 
 
-def _trained(network: nn.Module, rows: Model, y: Array, steps: int, random: np.random.Generator, stop: Event) -> Model:
+def _trained(
+    network: nn.Module, rows: Model, y: Array, steps: int, random: np.random.Generator, device: str
+) -> list[Model]:
+    network, tensor = network.to(device), partial(torch.as_tensor, device=device)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     rate = min(0.02, 0.15 / next(network.parameters()).shape[1] ** 0.5)
     rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps)
     for batch in random.integers(len(y), size=(steps, _BATCH)):
-        if stop.is_set():
+        if is_stopping():
             break
         optimiser.zero_grad()
-        nn.functional.cross_entropy(network(torch.from_numpy(rows(batch))), torch.from_numpy(y[batch])).backward()
+        nn.functional.cross_entropy(network(tensor(rows(batch))), tensor(y[batch])).backward()
         optimiser.step()
         rates.step()
     network.requires_grad_(False)
-    return lambda rows: network(torch.from_numpy(rows)).softmax(-1).numpy()
+    return [lambda rows: network(tensor(rows)).softmax(-1).numpy(force=True)]
 
 
 def _of_all_classes(model: ExtraTreesClassifier | HistGradientBoostingClassifier, classes: int) -> Model:

@@ -18,12 +18,12 @@ class _Pair(NamedTuple):
     imaginary: Tensor | None = None
 
 
-def traced_node(tracer: "Tracer", node: EmlNode, u: Tensor, v: Tensor) -> Tensor:
+def traced_node(tracer: Tracer, node: EmlNode, u: Tensor, v: Tensor) -> Tensor:
     """Of real inputs. A complex node gives its real part."""
     return _node(tracer, node, _Pair(u), _Pair(v), whole=False).real
 
 
-def traced_tree(tracer: "Tracer", tree: EmlTree, z: Tensor) -> Tensor:
+def traced_tree(tracer: Tracer, tree: EmlTree, z: Tensor) -> Tensor:
     children, mixes = None, tree.mixes()
     for level, mix in enumerate(mixes):
         weight, read = mix[:, 1 : 1 + tree.features], z
@@ -42,7 +42,7 @@ def traced_tree(tracer: "Tracer", tree: EmlTree, z: Tensor) -> Tensor:
     return children.real
 
 
-def _node(tracer: "Tracer", node: EmlNode, u: _Pair, v: _Pair, *, whole: bool) -> _Pair:
+def _node(tracer: Tracer, node: EmlNode, u: _Pair, v: _Pair, *, whole: bool) -> _Pair:
     """Unless ``whole``, only the real part."""
 
     def curve(name: str, values: Tensor, alpha: float = 1.0) -> Tensor:

@@ -59,7 +59,7 @@ class Unsupported(Exception):
 class _Numbers(Tensor):
     """Stands in for a batch of two rows. Each entry is an alias: a gain and an offset on some value."""
 
-    tracer: "Tracer"
+    tracer: Tracer
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -116,11 +116,11 @@ class Guide:
         return Rows(np.vstack([rows.x, made[:, : rows.x.shape[1]]])[order], np.vstack([rows.y, self(made)])[order])
 
 
-def fit_guide(data: Dataset, book: Rulebook, seed: int) -> Guide:
+def fit_guide(data: Dataset, book: Rulebook, seed: int, device: str = "cpu") -> Guide:
     random, knowledge, classes = np.random.default_rng(seed), book.knowledge, data.target.labels
     array = partial(torch.as_tensor, dtype=torch.float32)
     working("train: fitting a network to the labels and the rules")
-    with repeatable(seed):
+    with repeatable(seed, device):
         prepare = preparation(data)
         x = prepare(data.train.x)
         network = RuleNetwork(x.shape[1], len(classes or data.targets), _DROPOUT if classes else 0.0)
@@ -135,13 +135,13 @@ def fit_guide(data: Dataset, book: Rulebook, seed: int) -> Guide:
         # Noise on the inputs keeps a network smooth where the rows are few.
         blur = min(_BLUR / len(x) ** 0.5, _MOST_BLUR) * (1 if classes else 0.1)
         made = guide.made_up(min(steps * _BATCH, 1 + 4_000_000 // x.shape[1]), random)
-        prepared, y = prepare(made), torch.from_numpy(data.train.y)
+        prepared, y = prepare(made), torch.as_tensor(data.train.y)
         for step in range(steps):
             for group in optimiser.param_groups:
                 group["lr"] = _RATE * min((step + 1) / 20, 1 - step / steps)
             labelled, others = random.integers(len(x), size=_BATCH), random.integers(len(made), size=_BATCH)
             noisy = x[labelled] + blur * random.standard_normal((_BATCH, x.shape[1]), np.float32)
-            outputs = network(torch.from_numpy(np.vstack([noisy, prepared[others]])))
+            outputs = network(torch.as_tensor(np.vstack([noisy, prepared[others]])))
             plain, errors = _label_losses(guide, outputs[:_BATCH], y[labelled])
             # A steep threshold gives no gradient to an answer that is far on its wrong side.
             slope = SLOPE * min(0.1 + 2 * step / steps, 1)
@@ -155,8 +155,8 @@ def fit_guide(data: Dataset, book: Rulebook, seed: int) -> Guide:
                 anchors = _ANCHOR * sum(weights[key] ** 2 for key in book.thresholds)
                 (spurious + anchors).backward(inputs=list(weights.values()))
             optimiser.step()
-    trained = knowledge.with_weights({name: own.detach().numpy() for name, own in weights.items()})
-    return Guide(data, Rulebook(trained), network.eval().requires_grad_(False), prepare)
+    trained = knowledge.with_weights({name: own.numpy(force=True) for name, own in weights.items()})
+    return Guide(data, Rulebook(trained), network.cpu().eval().requires_grad_(False), prepare)
 
 
 def _label_losses(guide: Guide, outputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -52,7 +52,7 @@ class _Deducing(TensorWorld):
 
         def pull(slope: Tensor) -> Tensor:
             if asked is not None:
-                np.logical_or.at(asked, ids, slope.numpy() < 0)
+                np.logical_or.at(asked, ids, slope.numpy(force=True) < 0)
             return slope.clamp(-1, 1) * torch.where(slope < 0, lifting * (1 - soft), lowering * soft)
 
         moved.register_hook(pull)
@@ -73,11 +73,11 @@ def steps_for(relations: Relations, effort: float) -> int:
     return max(round(effort * _STEPS * max(len(relations.constants) / 25, 1) ** 0.5), 1)
 
 
-def train_relations(base: KnowledgeBase, closed_world: bool, effort: float, seed: int) -> Relations:
+def train_relations(
+    base: KnowledgeBase, closed_world: bool, effort: float, seed: int, device: str = "cpu"
+) -> Relations:
     """With a ``closed_world``, whatever no fact or axiom asks for tends to false."""
     relations, random = base.relations, np.random.default_rng(seed)
-    stated = {name: _array(_FACT * (table > 0)) for name, table in base.facts.items()}
-    denied = {name: _array(_FACT * (t < 0) + _PRIOR * closed_world * (t == 0)) for name, t in base.facts.items()}
     counts = [groundings(axiom, lambda _: len(relations.constants)) for axiom in base.axioms]
     at_once = max(GROUNDINGS_AT_ONCE // max(sum(count > 1 << 16 for count in counts), 1), 1 << 16)
     steps, asked = steps_for(relations, effort), {name: table > 0 for name, table in base.facts.items()}
@@ -85,7 +85,9 @@ def train_relations(base: KnowledgeBase, closed_world: bool, effort: float, seed
     pulls = [rule.weight * max(1.5 * count / at_once, 1) for rule, count in zip(relations.rules, counts, strict=True)]
     axioms = list(zip(base.axioms, counts, pulls, map(_concludes, base.axioms), strict=True))
     may_stop = closed_world and max(counts, default=0) <= at_once
-    with repeatable(seed):
+    with repeatable(seed, device):
+        stated = {name: _array(_FACT * (table > 0)) for name, table in base.facts.items()}
+        denied = {name: _array(_FACT * (t < 0) + _PRIOR * closed_world * (t == 0)) for name, t in base.facts.items()}
         first = first_weights(relations, closed_world, random)
         weights = {name: _array(own).requires_grad_() for name, own in first.items()}
         optimiser = optimiser_for(weights)
@@ -112,7 +114,7 @@ def train_relations(base: KnowledgeBase, closed_world: bool, effort: float, seed
             rates.step()
             if step % 20 == 0:
                 working(f"train: step {step} of {steps}")
-    return relations.with_weights({name: own.detach().numpy() for name, own in weights.items()})
+    return relations.with_weights({name: own.numpy(force=True) for name, own in weights.items()})
 
 
 def _concludes(formula: Formula, positive: bool = True) -> bool:

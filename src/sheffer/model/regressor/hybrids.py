@@ -154,14 +154,15 @@ def hybrids(
 
     working("train: splitting a hybrid between trunk and head")
     steps, splits = round(_FLOAT_STEPS * min(wishes.effort, 3)), list[tuple[nn.Module, float]]()
+    inputs, wanted = rows.to(wishes.device), torch.from_numpy(y).float().to(wishes.device)
     for hidden, depth in _SPLITS:
         network = HybridNetwork(x.shape[1], hidden, depth, 2 * len(targets), len(targets))
         luts = _WEIGHT_LUTS * sum(weights.numel() for weights in network.parameters())
         luts += _NODE_LUTS * (2**depth - 1) * len(targets)
         delay = _LAYER_NS * (len(hidden) + 1) + _LEVEL_NS * depth
         if not splits or (luts <= 2 * (wishes.max_luts or math.inf) and delay <= (wishes.max_latency_ns or math.inf)):
-            trained = fitted(_Standardised(network, rows), rows, torch.from_numpy(y).float(), steps, _SPARSITY)
-            splits.append((trained, luts * delay))
+            trained = fitted(_Standardised(network, rows).to(wishes.device), inputs, wanted, steps, _SPARSITY)
+            splits.append((trained.cpu(), luts * delay))
     try:
         inner = model.inner_ports()
         model.network = QuantisedNetwork(min(splits, key=merit)[0], x, Precision(_BITS, 4), list(inner), ports=inner)

@@ -26,7 +26,7 @@ def stepped_networks(plain: Sequence[Leaf], x: Array, y: Array, random: np.rando
     leaves = [leaves[k] for k in telling_columns(leaf_graph(leaves).evaluate(x), y, most=MAX_LEAVES)]
     values = leaf_graph(leaves).evaluate(x)
     means, deviations = values.mean(axis=0), values.std(axis=0) + 1e-300
-    one_sign = bool((y > 0).all() or (y < 0).all()) and abs(y.mean()) < 50 * y.std()
+    one_sign = bool(((y > 0).all() or (y < 0).all()) and abs(y.mean()) < 50 * y.std())
     centre, scale = (
         (0.0, math.copysign(float(f"{y.std():.2g}"), y[0])) if one_sign else (float(y.mean()), float(y.std()))
     )

@@ -129,7 +129,7 @@ class _Circuits:
     ) -> Point:
         design = module.design()
         errors = squared_errors(design.predict(self.checks.x), self.checks.y, self.deviations, worst=bool(self.ceiling))
-        luts = estimate(design).luts if luts is None else luts
+        luts = estimate(design, self.wishes.technology).luts if luts is None else luts
         return Point(design, module.eval(), luts, errors, float(errors.mean()), tuple(kinds), tuple(texts))
 
     def points(self, candidates: Sequence[Candidate]) -> list[Point]:

@@ -35,7 +35,7 @@ class Form:
         return sum(map(np.abs, self.radii.values()), np.zeros(len(self.centre)))
 
     @classmethod
-    def between(cls, low: Array, high: Array, symbol: Hashable = DOUBT) -> "Form":
+    def between(cls, low: Array, high: Array, symbol: Hashable = DOUBT) -> Form:
         return cls(low / 2 + high / 2, {symbol: (high - low) / 2}, low, high)
 
 

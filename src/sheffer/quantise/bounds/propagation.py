@@ -32,7 +32,7 @@ class Doubt:
     floor: float = 0.0
     flips: dict[Wire, Array] = field(default_factory=dict)
 
-    def tightened(self) -> "Doubt":
+    def tightened(self) -> Doubt:
         """Each bound, where one of the others gives a better one."""
         (least, most), (low, high) = sizes(self.true), self.computed
         apart = np.maximum(high - self.true[0], self.true[1] - low)
@@ -41,7 +41,7 @@ class Doubt:
         computed = np.fmax(low, self.true[0] - absolute), np.fmin(high, self.true[1] + absolute)
         return replace(self, computed=computed, absolute=absolute, relative=relative)
 
-    def slipped(self, slip: Array | float) -> "Doubt":
+    def slipped(self, slip: Array | float) -> Doubt:
         relative = self.relative + np.where(slip == 0, 0, slip / (self.floor + sizes(self.true)[0]))
         return replace(
             self,
@@ -50,7 +50,7 @@ class Doubt:
             relative=relative,
         )
 
-    def clamped(self, low: float, high: float) -> "Doubt":
+    def clamped(self, low: float, high: float) -> Doubt:
         beyond = np.maximum(np.maximum(low - self.true[0], self.true[1] - high), 0)
         relative = np.maximum(self.relative, np.where(beyond == 0, 0, beyond / (self.floor + sizes(self.true)[0])))
         computed = np.clip(self.computed[0], low, high), np.clip(self.computed[1], low, high)
