@@ -11,7 +11,7 @@ from sheffer.prediction import predictions
 def test_random_designs_in_each_width_of_integer():
     kinds = set()
     for seed in range(40):
-        design = random_design(seed, cells=3 + seed, word=16 if seed % 4 == 0 else None)
+        design = random_design(seed, cells=3 + seed, word=24 if seed % 4 == 0 else None)
         codes, interpreter = random_codes(design.inputs, 1100 if seed == 9 else 40, seed), Interpreter(design)
         found = interpreter(np.ascontiguousarray(codes.T, interpreter.kind))
         assert found.T.tolist() == [by_hand(design.integer, row) for row in codes], seed

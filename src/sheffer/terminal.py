@@ -62,10 +62,11 @@ def show_summary(result: Result) -> None:
 
 
 def show_sweep(result: Sweep) -> None:
+    from sheffer.flow.sweeping import AXES
     from sheffer.reporting import printable
 
     table = result.table()
-    done = table[table["error"].isna()].drop(columns="error").dropna(axis=1, how="all")
+    done = table[table["error"].isna()].drop(columns=["error", *AXES], errors="ignore").dropna(axis=1, how="all")
     if len(done):
         done["front"] = done["front"].map({True: "*", False: ""})
         print(done.to_string(index=False, float_format="{:.4g}".format, na_rep=""))

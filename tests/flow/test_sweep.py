@@ -19,8 +19,11 @@ JOB = {"formula": "x + 1", "ranges": "x=0:1", "placements": 1}
 def test_a_failed_point_stops_no_other_and_a_finished_one_is_not_built_again(tmp_path, monkeypatch):
     (tmp_path / "job.yaml").write_text("formula: x*x\nranges: x=0:1\nmax_nrmse: 0.05\nmax_luts: [1, 50]\n")
     done = cli("sweep", "job.yaml", "--placements", "1", "--seed", "3", "-o", "out", cwd=tmp_path)
-    assert done.returncode == 1 and "max_luts=1+seed=3 failed: The budget of 1 LUT4 cannot be met" in done.stdout
-    table, folder = pd.read_csv(tmp_path / "out/sweep.csv"), tmp_path / "out/max_luts=50+seed=3"
+    assert (
+        done.returncode == 1
+        and "max_luts=1+max_nrmse=0.05+seed=3 failed: The budget of 1 LUT4 cannot be met" in done.stdout
+    )
+    table, folder = pd.read_csv(tmp_path / "out/sweep.csv"), tmp_path / "out/max_luts=50+max_nrmse=0.05+seed=3"
     report = json.loads((folder / "report.json").read_bytes())
     assert table.front.tolist() == [False, True] and table.lut4[1] == report["area"]["lut4"]
     assert table.score[1] <= 0.05 and report["simulation"]["mismatches"] == 0
@@ -33,7 +36,7 @@ def test_a_failed_point_stops_no_other_and_a_finished_one_is_not_built_again(tmp
     )
     again = sheffer.sweep(tmp_path / "job.yaml", placements=1, seed=3, out=tmp_path / "out")
     assert [job["max_luts"] for job in asked] == [1] and [point["error"] for point in again.points] == ["no", None]
-    sheffer.sweep(tmp_path / "job.yaml", placements=1, seed=3, max_nrmse=0.04, out=tmp_path / "out")
+    sheffer.sweep(tmp_path / "job.yaml", placements=1, seed=3, ranges="x=0:2", out=tmp_path / "out")
     assert len(asked) == 3
 
 

@@ -6,7 +6,9 @@ import pytest
 from support import builder_for, by_hand, design_of, in_icarus, plain_port, random_codes, random_design
 
 from sheffer.cells import kinds
+from sheffer.cells.cost import is_wiring
 from sheffer.cells.estimate import estimate
+from sheffer.cells.intervals import integer_ranges
 from sheffer.cells.lowering import Style, lower
 from sheffer.cells.technology import ECP5, technology_of
 from sheffer.flow.closing import closed, limit_of
@@ -22,6 +24,8 @@ def test_every_style_gives_the_same_numbers(style):
         codes = random_codes(design.inputs, 30, seed)
         lowered = lower(design.circuit, design.code_ranges, style)
         assert lowered.evaluate(codes).tolist() == [by_hand(design.integer, row) for row in codes]
+        ranges = integer_ranges(lowered, design.code_ranges)
+        assert all(len(c.sources) + bool(c.bias) <= 2 or is_wiring(c, ranges) for c in lowered.cells if c.kind == "sum")
 
 
 @pytest.mark.parametrize(("part", "rows", "stages"), [("ecp5-85f", 2, 5), ("zynq-zu3eg", 4, 1)])

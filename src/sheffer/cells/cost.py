@@ -105,15 +105,16 @@ def is_sign_flip(cell: Sum, ranges: Ranges) -> bool:
 
 def is_wiring(cell: Sum, ranges: Ranges) -> bool:
     """Whether a Sum only shifts, inverts and concatenates, so that no carry can arise."""
-    if len(cell.sources) == 1 and cell.bias == 0 and cell.weights[0] > 0:
-        return int(cell.weights[0]).bit_count() == 1
+    if len(cell.sources) == 1 and cell.bias == 0 and cell.weights[0] > 0 and int(cell.weights[0]).bit_count() == 1:
+        return True
     if is_sign_flip(cell, ranges):
         return True
     taken, bias = 0, int(cell.bias)
     for source, weight in zip(cell.sources, cell.weights, strict=True):
         low, high = ranges[source]
         field = ((1 << width(low, high)) - 1) * abs(int(weight))
-        if low < 0 or int(weight).bit_count() != 1 or taken & field:
+        repeats_a_bit = weight > 0 and high <= 1
+        if low < 0 or not (int(weight).bit_count() == 1 or repeats_a_bit) or taken & field:
             return False
         taken |= field
         bias -= field if weight < 0 else 0

@@ -106,9 +106,9 @@ def _fitted(cell: kinds.Table, result: Signal) -> list[int]:
 def _wiring(cell: kinds.Sum, sources: list[Value]) -> Value:
     if sources[0].shape().signed:
         return sources[0].shift_left(trailing_zeros(int(cell.weights[0])))
-    constant, fields = int(cell.bias), {}
+    constant, fields = int(cell.bias), dict[int, Value]()
     for source, weight in zip(sources, map(int, cell.weights), strict=True):
-        fields[trailing_zeros(weight)] = source if weight > 0 else ~source
+        fields |= {k: source if weight > 0 else ~source for k in range(weight.bit_length()) if abs(weight) >> k & 1}
         constant += min(weight, 0) * ((1 << len(source)) - 1)
     pieces, filled = [], 0
     for position in sorted(fields):
