@@ -1,4 +1,4 @@
-"""The classifier trainer against gradient boosting, and on MNIST."""
+"""The classifier trainer against gradient boosting, on MNIST, and against the clock."""
 
 from argparse import Namespace
 from dataclasses import asdict
@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from contests import tables
 from measuring import Targets, kept, print_head, print_row, report_in, run_parts, sheffer
+from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
-from splits import split
+from splits import split, target_of
 from threadpoolctl import threadpool_limits
 
 from sheffer import CheckError, export, pick, synth
@@ -63,5 +64,21 @@ def mnist(arguments: Namespace) -> Targets:
     yield "MNIST: 97.5% in 5,000 LUT4 and 30 minutes", accuracy >= 0.975 and luts <= 5000 and run["seconds"] <= 1800
 
 
+def training_time(arguments: Namespace) -> Targets:
+    paths = {"letter": arguments.data / "tabular/letter.csv"}
+    for rows in (20_000, 200_000):
+        x, y = make_classification(rows, 16, n_informative=12, n_classes=10, n_clusters_per_class=3, random_state=0)
+        paths[f"generated-{rows}"] = path = arguments.work / f"generated-{rows}.csv"
+        pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(path, index=False)
+    print_head("Table", "`train`", "Memory")
+    runs = []
+    for name, path in paths.items():
+        runs.append(sheffer("train", path, "--target", target_of(path), "--force", "-o", arguments.work / "timed"))
+        print_row(name, f"{runs[-1].seconds:.0f} s", f"{runs[-1].peak_mb:.0f} MB")
+    letter, small, large = (run.seconds for run in runs)
+    yield "20,000 rows in 60 s", max(letter, small) <= 60
+    yield "ten times the rows in ten times that, and 2 GB", large <= 10 * small and runs[-1].peak_mb < 2000
+
+
 if __name__ == "__main__":
-    raise SystemExit(run_parts(boosting, mnist))
+    raise SystemExit(run_parts(boosting, mnist, training_time))

@@ -26,6 +26,7 @@ PARTS = {
     "headline": "headline.py {data}",
     "boosting": f"classifiers.py {_ALL} boosting",
     "mnist": f"classifiers.py {_ALL} mnist",
+    "training-time": f"classifiers.py {_ALL} training_time",
     "logic-tasks": "logic_tasks.py {work}",
     "logic-cores": "logic_cores.py {data}",
     "layers": "layer_speed.py",
@@ -61,7 +62,7 @@ def parsed(printed: str) -> dict[str, Any]:
     }
 
 
-def markdown(result: dict[str, Any]) -> str:
+def markdown(part: str, result: dict[str, Any]) -> str:
     blocks = []
     for head, *rows in result["tables"]:
         lines = ["| " + " | ".join(row) + " |" for row in (head, *rows)]
@@ -71,12 +72,14 @@ def markdown(result: dict[str, Any]) -> str:
         for word, met in (("Met", True), ("**Missed**", False))
         if (names := [name for name, own in result["targets"].items() if own == met])
     ]
-    return "\n\n".join([*blocks, " ".join([*verdicts, f"Measured at commit {result['commit']}."])])
+    return "\n\n".join([*blocks, " ".join([*verdicts, f"Part `{part}`, at commit {result['commit']}."])])
 
 
 def filled(page: str, results: dict[str, Any]) -> str:
     def region(found: re.Match[str]) -> str:
-        return f"<!-- {found[1]} -->\n{markdown(results[found[1]])}\n<!-- end -->"
+        if found[1] not in results:
+            return found[0]
+        return f"<!-- {found[1]} -->\n{markdown(found[1], results[found[1]])}\n<!-- end -->"
 
     return re.sub(r"(?s)<!-- ([\w-]+) -->\n.*?<!-- end -->", region, page)
 
@@ -122,7 +125,7 @@ def main() -> int:
         if result is None:
             broken.append(part)
             continue
-        print(markdown(result), end="\n\n", flush=True)
+        print(markdown(part, result), end="\n\n", flush=True)
         results = (json.loads(store.read_bytes()) if store.exists() else {}) | {part: result}
         lines = (
             f"{json.dumps(name)}: {json.dumps(results[name], ensure_ascii=False)}" for name in PARTS if name in results
