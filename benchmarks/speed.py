@@ -21,7 +21,7 @@ import sheffer
 from sheffer.tools import cache_folder
 
 COLUMNS = [f"x{number}" for number in range(10)]
-SIZES = {"small": (500, 1000), "large": (50_000, 1_000_000)}  # rows to train on, and to predict
+SIZES = {"small": (500, 1000), "large": (20_000, 1_000_000)}  # rows to train on, and to predict
 EMULATED_ROWS = 2_000_000
 
 

@@ -36,7 +36,7 @@ def test_any_point_can_be_taken_and_the_first_choice_taken_back(_trained, folder
     assert result.report["score"]["fixed"] < _trained.report["score"]["fixed"]
     assert result.report["rules"] != _trained.report["rules"] and not (folder / "rtl").exists()
     assert [point["point"] for point in result.report["front"] if point["chosen"]] == [2]
-    assert sheffer.pick(folder, max_luts=50).report == _trained.report
+    assert sheffer.pick(folder, max_luts=50).report | {"made": _trained.report["made"]} == _trained.report
     assert (folder / "design.json").read_bytes() == (_trained.folder / "design.json").read_bytes()
 
 

@@ -76,11 +76,12 @@ def test_an_interrupted_sweep_keeps_its_points_and_clocks_share_their_training(
         ({"seed": "1,x"}, "--seed: Input should be a valid integer"),
         ({"clock_mhz": []}, "--clock-mhz needs at least one value"),
         ({"seed": range(200), "max_luts": range(1, 200)}, "39,800 points, and the limit is 10,000"),
+        ({"formula": "x +", "seed": "1,2"}, "formula"),
         ({"workers": 0}, "--workers is 1 or more"),
         ({"scheduler": "nonsense://here"}, "No Dask scheduler answers at nonsense://here"),
     ],
 )
-def test_bad_input_is_refused_before_any_point(tmp_path, options, words):
+def test_bad_input_is_refused_and_writes_nothing(tmp_path, options, words):
     with pytest.raises(sheffer.InputError, match=words):
         sheffer.sweep(**JOB | options, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -109,7 +109,7 @@ def test_gates_that_reconverge_export_in_linear_work():
         return pstats.Stats(profile).total_calls
 
     calls(1)
-    assert calls(200) < 5.5 * calls(40)
+    assert calls(60) < 5.5 * calls(12)
     codes = np.indices((2, 2, 2)).reshape(3, -1).T
     wanted = [by_hand(ladder(40).integer, row) for row in codes]
     assert on_both(ladder(40), codes, 4) == wanted

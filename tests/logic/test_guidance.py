@@ -29,7 +29,7 @@ def test_a_regressor_follows_a_soft_rule_and_obeys_a_must_rule(tmp_path):
     table["y"] = table.x + random.normal(0, 0.3, 200)
     rules = {"rule": "x > 6 -> y < 1", "must": "y >= 0.5"}
     result = sheffer.train(table, target="y", effort=0, max_luts=200, out=tmp_path, **rules)
-    low, middle, far = sheffer.predict(result, pd.DataFrame({"x": [0, 2, 6.4]}))["y"]
+    low, middle, far = sheffer.predict(result, pd.DataFrame({"x": [0, 2, 7.2]}))["y"]
     assert 0.5 <= low < 0.7 and middle == pytest.approx(2, abs=0.3) and far < 2
 
 

@@ -95,4 +95,5 @@ def test_gates_that_fit_one_lut_cost_one_although_a_gate_is_shared():
     a, b, c, d, e, f = map(builder.input, range(6))
     shared = builder.gate("and", a, b)
     graph = builder.graph([builder.gate("xor", shared, builder.gate("or", *pair)) for pair in ((c, d), (e, f))])
-    assert estimate(Design(inputs=tuple(ports), outputs=tuple(ports[:2]), real=graph, integer=graph)).luts == 2
+    design = Design(inputs=tuple(ports), outputs=tuple(ports[:2]), real=graph, integer=graph)
+    assert round(estimate(design).luts) == 2

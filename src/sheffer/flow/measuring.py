@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """The synth step: area, timing and a board's bitstream, held to the budget and the clock."""
 
 import math
@@ -44,8 +45,8 @@ def quick_luts(design: Design, options: Hardware) -> int:
 
 def measure(space: Workspace, options: Hardware) -> int | None:
     """Record area and timing. If a pipeline is over its budget, return its LUTs instead."""
-    (verilog, ports), aim = space.rtl(), (options.part, options.board, clock_mhz(options), options.placements)
-    inputs = fingerprint(verilog, ports, board_digest(space), aim, options.max_luts)
+    verilog, aim = space.rtl()[0], (options.part, options.board, clock_mhz(options), options.placements)
+    inputs = fingerprint(verilog, board_digest(space), aim, options.grid or options.max_luts)
     if space.report.get("area", {}).get("inputs") == inputs and space.are_intact("bitstream/"):
         return None
     netlists = _netlists(space, options)

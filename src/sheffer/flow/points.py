@@ -32,6 +32,7 @@ class Task:
 class Outcome:
     files: Files = field(default_factory=dict)
     error: str | None = None
+    is_bad_input: bool = False
 
 
 def built(task: Task, sources: Files) -> Outcome:
@@ -43,7 +44,8 @@ def built(task: Task, sources: Files) -> Outcome:
                 made = (path for path in (folder / _OUT).rglob("*") if path.is_file())
                 return Outcome({str(path.relative_to(folder / _OUT)): path.read_bytes() for path in made})
             if (folder / _FAULT).exists():
-                return Outcome(error=(folder / _FAULT).read_text(encoding="utf-8"))
+                fault = (folder / _FAULT).read_text(encoding="utf-8")
+                return Outcome(error=fault, is_bad_input=status == InputError.exit_status)
     except OSError as error:
         return Outcome(error=f"{error}.")
     if status is None or status < 0:

@@ -247,7 +247,10 @@ def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) 
 def _prove_musts(space: Workspace, options: Hardware) -> None:
     from sheffer.flow import proving
 
-    if proving.has_musts(space.design):
+    if not proving.has_musts(space.design):
+        return
+    stages.refresh_report(space, write_markdown=False)
+    if {proof["verdict"] for proof in space.report.get("proofs", ())} != {"proved"}:
         with step("prove"):
             proving.check_proofs(proving.prove(space, options, proving.Asked()))
 

@@ -158,7 +158,7 @@ class _Store:
 
     def __init__(self, folder: Path, planned: list[_Point], sources: str) -> None:
         self._folder, self._planned, self._sources = folder, planned, sources
-        self._errors, self._lock = dict[str, str](), Lock()
+        self._errors, self._refused, self._lock = dict[str, str](), set[str](), Lock()
         if Workspace(folder).has(DESIGN):
             raise InputError(f"{folder} holds a design. Give the sweep a folder of its own, with -o.")
         Workspace(folder).claim([REPORT, TABLE, PLOT])
@@ -183,6 +183,7 @@ class _Store:
         with self._lock:
             error = outcome.error or self._write(point, dict(outcome.files))
             self._errors |= {point.name: error} if error else {}
+            self._refused |= {point.name} if outcome.is_bad_input else set()
         log.info(f"sweep: {point.name} {'failed' if error else 'is done'}")
 
     def _write(self, point: _Point, files: dict[str, bytes]) -> str | None:
@@ -201,6 +202,8 @@ class _Store:
     def summarise(self) -> Sweep:
         from sheffer.prediction import csv_text
 
+        if len(self._refused) == len(self._planned):
+            raise InputError(self._errors[self._planned[0].name])
         working("sweep: writing the table and the plot")
         rows = []
         for point in self._planned:

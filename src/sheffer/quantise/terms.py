@@ -126,7 +126,8 @@ class Term:
             return self.limited(source.offset + source.step * codes)
 
         positions = source.codes(self.wire.values)
-        return Target(self.builder, source.place, function, first, last, positions, self.importance, self.smooth)
+        is_free = self.smooth and math.isinf(self.limits[0])  # A port or a clamp would round it again.
+        return Target(self.builder, source.place, function, first, last, positions, self.importance, is_free)
 
     def _kinked(self) -> Iterable[Choice]:
         """A ramp or a magnitude takes one LUT for each bit, and is then a line."""
