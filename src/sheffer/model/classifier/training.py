@@ -60,7 +60,7 @@ def train_classifier(data: Dataset, wishes: Wishes, random: np.random.Generator,
     """Classifiers of many sizes."""
     fixed, max_luts = wishes.ports, wishes.max_luts
     labels = data.target.labels or ()
-    smallest = 3 if len(labels) == 2 else 4 * len(labels)
+    smallest = 1 if len(labels) == 2 else 4 * len(labels)
     if max_luts is not None and max_luts < smallest:
         raise CheckError(
             f"The budget of {max_luts} LUT4 cannot be met: a classifier for {len(labels)} classes takes "
@@ -121,7 +121,7 @@ class _Ladder:
     def climb(self, smallest: int, max_luts: float | None, random: np.random.Generator) -> list[_Rung]:
         """Two chains take alternate rungs. Each rung then has a second try, from the best forest near it."""
         rows, columns = self.data.train.x.shape
-        top = max(min(1200 * math.sqrt(self.lessons.scored), rows / 2, _MOST_LUTS), 6 * smallest)
+        top = max(min(1200 * math.sqrt(self.lessons.scored), rows / 2, _MOST_LUTS), 6 * smallest, 18)
         # A budget far above what the rows can fill would only draw effort away from the sizes that they can.
         aimed = max_luts is not None and max_luts <= 4 * top
         ends = [(max_luts or 0) * share for share in _BELOW_BUDGET] if aimed else [top, 0.7 * top]
@@ -190,7 +190,7 @@ class _Ladder:
             state = min(state, again, key=lambda own: own.regret if step.is_aim else own.merit)
         states = [state]
         for _ in range(2 * step.is_aim):  # slightly smaller ones, in case the estimate is low
-            budget = max(0.93 * states[-1].luts, 3)
+            budget = max(0.93 * states[-1].luts, 1)
             states.append(anneal(self.lessons, states[-1], budget, max(step.sweeps_left // 3, 8), 0.2, next(seeds)))
         if (
             not self.wishes.scores
