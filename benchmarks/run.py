@@ -6,6 +6,8 @@ With --quick it runs a small share, and writes only in the work folder. The exit
 
 import argparse
 import json
+import os
+import platform
 import re
 import shutil
 import subprocess
@@ -72,7 +74,9 @@ def markdown(part: str, result: dict[str, Any]) -> str:
         for word, met in (("Met", True), ("**Missed**", False))
         if (names := [name for name, own in result["targets"].items() if own == met])
     ]
-    return "\n\n".join([*blocks, " ".join([*verdicts, f"Part `{part}`, at commit {result['commit']}."])])
+    return "\n\n".join(
+        [*blocks, " ".join([*verdicts, f"Part `{part}`, at commit {result['commit']}, on {result['machine']}."])]
+    )
 
 
 def filled(page: str, results: dict[str, Any]) -> str:
@@ -100,7 +104,13 @@ def measured(part: str, arguments: argparse.Namespace) -> dict[str, Any] | None:
         return None
     commit = subprocess.run(["git", "describe", "--always"], cwd=HERE, capture_output=True, text=True).stdout.strip()
     data = arguments.work / f"{part}.data.json"
-    return {"commit": commit} | result | ({"data": json.loads(data.read_bytes())} if data.exists() else {})
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = f"{os.process_cpu_count()} cores of {processor[1] if processor else platform.machine()}"
+    return (
+        {"commit": commit, "machine": machine}
+        | result
+        | ({"data": json.loads(data.read_bytes())} if data.exists() else {})
+    )
 
 
 def main() -> int:

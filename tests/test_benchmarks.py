@@ -14,8 +14,10 @@ def test_the_page_shows_every_part_as_the_results_file_has_it():
 
 def test_a_scripts_tables_and_targets_reach_the_page():
     printed = "noise\n| A | B |\n|---|---|\n| 1 |  |\n\n| C |\n|---|\n| 2 |\nmet     small\nMISSED  fast\n"
-    page = RUN["filled"]("a\n<!-- own -->\nold\n<!-- end -->\nb", {"own": RUN["parsed"](printed) | {"commit": "abc"}})
+    page = RUN["filled"](
+        "a\n<!-- own -->\nold\n<!-- end -->\nb", {"own": RUN["parsed"](printed) | {"commit": "abc", "machine": "a PC"}}
+    )
     assert page == (
         "a\n<!-- own -->\n| A | B |\n|---|---|\n| 1 |  |\n\n| C |\n|---|\n| 2 |\n\n"
-        "Met: small. **Missed**: fast. Part `own`, at commit abc.\n<!-- end -->\nb"
+        "Met: small. **Missed**: fast. Part `own`, at commit abc, on a PC.\n<!-- end -->\nb"
     )

@@ -116,7 +116,7 @@ def ranked[AnyPoint: Judged](
         return [min((p for p in points if as_good(p.errors, best.errors)), key=lambda p: (p.luts, p.loss))]
     order: list[AnyPoint] = []
     limit = float(max_luts)
-    while fitting := [point for point in points if point.luts <= limit]:
+    while fitting := [point for point in points if round(point.luts) <= limit]:
         order.append(min(fitting, key=lambda point: (point.loss, point.luts)))
-        limit = order[-1].luts - 1
+        limit = round(order[-1].luts) - 1
     return order

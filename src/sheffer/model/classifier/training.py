@@ -34,6 +34,7 @@ _FEWEST_SWEEPS, _MOST_SWEEPS = 20, 600
 _CHAINS_SHARE = 0.7  # of the effort. The rest goes to second tries, which all run at once
 _MOST_SHARPENED_VOTES = 16  # for each class
 _BRIER_WEIGHT = 0.3
+_EXACT_LUTS = 10  # a budget this small needs no margin
 _BELOW_BUDGET = (0.98, 0.95)  # the last rung of each chain, as a share of the user's budget
 
 
@@ -124,7 +125,10 @@ class _Ladder:
         top = max(min(1200 * math.sqrt(self.lessons.scored), rows / 2, _MOST_LUTS), 6 * smallest, 18)
         # A budget far above what the rows can fill would only draw effort away from the sizes that they can.
         aimed = max_luts is not None and max_luts <= 4 * top
-        ends = [(max_luts or 0) * share for share in _BELOW_BUDGET] if aimed else [top, 0.7 * top]
+        aim = max_luts or 0
+        ends = (
+            [max(aim * share, min(round(aim), _EXACT_LUTS)) for share in _BELOW_BUDGET] if aimed else [top, 0.7 * top]
+        )
         budgets = [max(end, smallest) for end in ends]
         while budgets[-1] > smallest:
             # Large forests are dear, and differ little.
