@@ -26,7 +26,7 @@ endmodule
 
 def _measured(verilog: str, ports: Mapping[str, Any], part: str, placements: int) -> dict[str, Any]:
     netlists = synthesize(verilog, ports, PARTS[part])
-    if PARTS[part].family == "xcup":
+    if PARTS[part].family in ("gowin", "xcup"):  # Neither is timed without a board.
         return {"lut4": netlists[0].area.lut4, "ns": None}
     netlist = best_netlist(netlists, PARTS[part], _CLOCK_MHZ)
     timing = place_and_route(netlist, PARTS[part], _CLOCK_MHZ, placements)

@@ -77,7 +77,9 @@ def fit(arguments: Namespace) -> Targets:
 
 
 def cost_model(arguments: Namespace) -> Targets:
-    print_head("Part", "Designs", "Area: mean error", "Within 15%", "Worst", "Delay: mean error", "Within 15%", "Worst")
+    print_head(
+        "Part", "Designs", "Area: median error", "Within 15%", "Worst", "Delay: median error", "Within 15%", "Worst"
+    )
     for part in FAMILY_PARTS:
         runs, cells = [measured(stem, design, part) for stem, design in designs(arguments, tuning=False)], []
         for key, name in (("lut4", "area"), ("ns", "delay")):
@@ -85,7 +87,11 @@ def cost_model(arguments: Namespace) -> Targets:
                 cells += [""] * 3
                 continue
             errors = np.array([run[f"estimated_{key}"] / run[key] - 1 for run in runs])
-            cells += [f"{abs(errors).mean():.0%}", (abs(errors) <= 0.15).sum(), f"{errors[abs(errors).argmax()]:+.0%}"]
+            cells += [
+                f"{np.median(abs(errors)):.0%}",
+                (abs(errors) <= 0.15).sum(),
+                f"{errors[abs(errors).argmax()]:+.0%}",
+            ]
             yield f"{PARTS[part].family} {name} within 15% on each", abs(errors).max() <= 0.15
         print_row(PARTS[part].title, len(runs), *cells)
 

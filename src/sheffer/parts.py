@@ -28,8 +28,6 @@ class Part:
     @property
     def alone_flags(self) -> list[str]:
         """nextpnr's, for a core with no pins of its own."""
-        if self.family == "gowin":
-            return ["--device", self.package, "--vopt", "cst=pins.cst"]
         return ["--package", self.package, "--out-of-context" if self.family == "ecp5" else "--pcf-allow-unconstrained"]
 
     @property
@@ -49,7 +47,6 @@ def _ice40(device: str, package: str, luts: int, rams: int, slowness: float) -> 
     return Part(f"iCE40-{device.upper()}", "ice40", luts, rams, slowness, recipe, (f"--{device}",), package)
 
 
-GOWIN_DIE = "GW1N-9C"
 DEFAULT_PART = "ecp5-85f"
 PARTS = {
     f"ecp5-{size}f{suffix}": _ecp5(size, luts, rams, grade)
@@ -60,16 +57,7 @@ PARTS = {
     "ice40-hx8k": _ice40("hx8k", "ct256", 7680, 32, 0.4),
     "ice40-lp8k": _ice40("lp8k", "cm225", 7680, 32, 0.58),
     "ice40-up5k": _ice40("up5k", "sg48", 5280, 30, 1.0),
-    "gw1nr-9": Part(
-        "GW1NR-9",
-        "gowin",
-        8640,
-        26,
-        1.0,
-        "synth_gowin -family gw1n -nowidelut",
-        ("--vopt", f"family={GOWIN_DIE}"),
-        "GW1NR-LV9QN88PC6/I5",
-    ),
+    "gw1nr-9": Part("GW1NR-9", "gowin", 8640, 26, 1.0, "synth_gowin -family gw1n -nowidelut"),
     "zynq-zu3eg": Part(
         "Zynq UltraScale+ ZU3EG",
         "xcup",

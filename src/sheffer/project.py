@@ -14,7 +14,7 @@ from sheffer.cells.words import FEWEST_WORD_BITS, MOST_WORD_BITS
 from sheffer.fabric.machine import Grid
 from sheffer.metrics import Metric
 from sheffer.options import PartName, Strict, flag, read_options, validated
-from sheffer.parts import DEFAULT_PART
+from sheffer.parts import DEFAULT_PART, PARTS
 from sheffer.rule_options import RuleOptions, statement
 
 DEFAULT_MAX_NRMSE = 1e-3
@@ -122,6 +122,8 @@ class Hardware(Strict):
             raise ValueError(f"--name: {self.name!r} is one of the fabric's ports")
         if self.board and self.part != self.board.part:
             raise ValueError(f"The {self.board.title} has the part {self.board.part}, not {self.part}")
+        if PARTS[self.part].family == "gowin" and not self.board:
+            raise ValueError(f"The part {self.part} is timed only on a board. Use --board tangnano9k")
         return self
 
 

@@ -13,11 +13,12 @@ from jinja2 import Environment, PackageLoader
 from sheffer.board_file import Board
 from sheffer.boards.clocks import Clock
 from sheffer.errors import CheckError, ToolError
-from sheffer.parts import GOWIN_DIE, LOGIC_TABLES, PARTS, Part, synthesis_script
+from sheffer.parts import LOGIC_TABLES, PARTS, Part, synthesis_script
 from sheffer.progress import working
 from sheffer.tools import run, run_yowasp, scratch, yowasp_version
 
 SUFFIXES = {"ice40": ".bin", "ecp5": ".bit", "gowin": ".fs"}
+_GOWIN_DIE = "GW1N-9C"
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def build_bitstream(
 def _device_flags(part: Part, board: Board) -> list[str]:
     pins = _pins_file(part.family)
     if part.family == "gowin":
-        return [*part.device_flags, "--device", board.package, "--vopt", f"cst={pins}"]
+        return ["--device", board.package, "--vopt", f"family={_GOWIN_DIE}", "--vopt", f"cst={pins}"]
     return [*part.device_flags, "--package", board.package, f"--{pins.partition('.')[2]}", pins]
 
 
@@ -97,7 +98,7 @@ def _packed(part: Part, routed: str, folder: Path) -> bytes:
     if part.family == "gowin":
         run(
             "gowin_pack",
-            [sys.executable, "-P", "-m", "apycula.gowin_pack", "-d", GOWIN_DIE, "-o", "packed", routed],
+            [sys.executable, "-P", "-m", "apycula.gowin_pack", "-d", _GOWIN_DIE, "-o", "packed", routed],
             folder,
         )
     elif part.family == "ice40":

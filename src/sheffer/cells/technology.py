@@ -38,6 +38,7 @@ FAMILIES = {
     "ice40": Technology(
         4, Factors(1.09, 0.91, 0.98, 1.45, 0.83), Factors(4.19, 5.61, 3.32, 3.51, 4.26, 4.1), 3.12, 0.111
     ),
+    # These delays are rough: nextpnr leaves some paths untimed in a Gowin core that stands alone.
     "gowin": Technology(
         4, Factors(1.1, 0.94, 0.97, 1.42, 0.96), Factors(1.55, 1.86, 1.79, 1.43, 1.78, 1.7), 1.2, 0.145
     ),

@@ -63,7 +63,7 @@ def synthesize(verilog: str, ports: Mapping[str, Any], part: Part, *, quick: boo
     working("synth: starting Yosys (its first run on a machine takes about a minute)")
     recipes = recipes_for(verilog, ports, part)
     working(f"synth: Yosys {yowasp_version('yosys')}, {len(recipes)} recipe(s)")
-    files = {"core.v": verilog, "wrapper.il": wrapper_rtlil(ports, few_pins=part.family in ("ice40", "gowin"))}
+    files = {"core.v": verilog, "wrapper.il": wrapper_rtlil(ports, few_pins=part.family == "ice40")}
 
     def run(recipe: str) -> Netlist:
         return remembered(Netlist, _mapped, files, reading(ports), recipe)

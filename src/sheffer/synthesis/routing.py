@@ -13,7 +13,7 @@ from sheffer.cache import remembered
 from sheffer.parts import Part
 from sheffer.progress import working
 from sheffer.synthesis.mapping import CLOCKED_CELLS, TOOLS_AT_ONCE, Netlist, wrapper_bits
-from sheffer.synthesis.wrapper import GOWIN_PINS, TOP
+from sheffer.synthesis.wrapper import TOP
 from sheffer.threads import in_parallel
 from sheffer.tools import run_yowasp, scratch, yowasp_version
 
@@ -65,7 +65,7 @@ def best_netlist(
 
 def _routed(netlist: Netlist, part: Part, clock_mhz: float, seed: int, stages: int) -> Timing:
     flags = [*part.device_flags, *part.alone_flags, "--freq", f"{clock_mhz:g}", "--timing-allow-fail"]
-    with scratch({"netlist.json": netlist.text, "pins.cst": GOWIN_PINS}) as folder:
+    with scratch({"netlist.json": netlist.text}) as folder:
         files = ["--json", "netlist.json", "--report", "timing.json", *["--detailed-timing-report"] * (stages > 1)]
         run_yowasp(part.nextpnr, [*flags, *files, "--seed", str(seed)], folder)
         report = json.loads((folder / "timing.json").read_bytes())

@@ -8,8 +8,6 @@ from amaranth.back import rtlil
 
 TOP = "sheffer_timing_wrapper"
 REGISTER = "wrapper_inputs"
-# nextpnr chooses no pins on a Gowin. The clock's is one that reaches the global network.
-GOWIN_PINS = 'IO_LOC "clk" 52;\nIO_LOC "rst" 4;\nIO_LOC "pins" 3;\n'
 
 
 def wrapper_rtlil(ports: Mapping[str, Any], *, few_pins: bool) -> str:
