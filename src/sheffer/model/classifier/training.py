@@ -22,6 +22,7 @@ from sheffer.model.classifier.forest import Forest, scores_of
 from sheffer.model.classifier.lessons import lessons_from
 from sheffer.model.classifier.network import Calibration
 from sheffer.model.classifier.teacher import fit_teacher
+from sheffer.model.classifier.truth_tables import formulas
 from sheffer.model.classifier.wiring import network_of
 from sheffer.model.front import Point, Wishes, worth_keeping
 from sheffer.model.logic.advice import Advice
@@ -135,6 +136,7 @@ class _Ladder:
             budgets.append(max(budgets[-1] / (1.16 + 0.08 * math.log2(1 + budgets[-1] / 150)) - 0.5, smallest))
         seconds = 30 * (min(rows, 100_000) / 13_000) ** 0.7 * max(columns / 16, 1) ** 0.4
         working("train: searching (the first search on a machine compiles its loops, which takes half a minute)")
+        formulas()  # Once, or each chain would work them out.
         chains = [budgets[first::2][::-1] for first in range(2)]
         started = in_parallel(
             lambda job: self._chain(*job, seconds, aimed), list(zip(chains, random.spawn(2), strict=True))
