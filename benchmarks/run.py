@@ -24,6 +24,7 @@ PARTS = {
     "cost-model": f"hardware.py {_ALL} cost_model",
     "clocks": f"hardware.py {_ALL} clocks",
     "commands": f"speed.py {_ALL} commands",
+    "exports": f"speed.py {_ALL} exports",
     "emulator": f"speed.py {_ALL} emulator",
     "headline": "headline.py {data}",
     "boosting": f"classifiers.py {_ALL} boosting",

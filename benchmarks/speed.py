@@ -18,6 +18,9 @@ from measuring import sheffer as command
 from scipy.stats import gmean
 
 import sheffer
+from sheffer.cells import Builder, Design, IntegerBuilder, Port
+from sheffer.cells.kinds import Argmax
+from sheffer.cells.lowering import lower
 from sheffer.tools import cache_folder
 
 COLUMNS = [f"x{number}" for number in range(10)]
@@ -74,16 +77,43 @@ def forget_results() -> None:
         path.unlink()
 
 
-def large_design(folder: Path) -> int:
-    """A dense network, whose design.json is written there. It returns the number of its cells."""
+def large_classifier(cells: int = 20_000) -> Design:
+    """Random trees of eight thresholds each, which vote for ten classes."""
+    ports = tuple(Port(name=f"x{k}", bits=8, offset=0.0, step=1.0) for k in range(200))
+    graphs = []
+    for builder in (Builder(), IntegerBuilder([port.code_range for port in ports])):
+        random, votes = np.random.default_rng(0), []
+        while len(builder.cells) < cells:
+            tests = random.integers((0, 1), (len(ports), 256), (8, 2)).tolist()
+            truths = [builder.compare(builder.input(port), threshold) for port, threshold in tests]
+            while len(truths) > 1:
+                truths = [*truths[2:], builder.gate(str(random.choice(["and", "or", "xor"])), *truths[:2])]
+            votes.append((truths[0], int(random.choice([1, 2, 4]))))
+        graphs.append(builder.graph([builder.add(Argmax(tuple(builder.sum(votes[k::10]) for k in range(10))))]))
+    return Design(inputs=ports, outputs=(Port.category("y", list("0123456789")),), real=graphs[0], integer=graphs[1])
+
+
+def dense_network() -> Design:
+    """Each of its sums is many adders, so it has several times the hardware that its cells suggest."""
     import torch
 
     torch.manual_seed(0)
-    sides = (64, 128, 96, 10)
+    sides = (32, 48, 32, 10)
     layers = [own for a, b in pairwise(sides) for own in (torch.nn.Linear(a, b), torch.nn.ReLU())]
-    design = sheffer.export(torch.nn.Sequential(*layers[:-1]), torch.randn(500, sides[0]))
-    (folder / "design.json").write_text(design.to_json())
-    return len(design.integer.cells)
+    return sheffer.export(torch.nn.Sequential(*layers[:-1]), torch.randn(500, sides[0]))
+
+
+def exports(arguments: Namespace) -> Targets:
+    print_head("Design", "Cells", "After lowering", "`export`", "Memory")
+    for name, design in (("A classifier", large_classifier()), ("A dense network", dense_network())):
+        forget_results()
+        with TemporaryDirectory() as folder:
+            Path(folder, "design.json").write_text(design.to_json())
+            run, cells = command("export", folder), len(design.integer.cells)
+        lowered = len(lower(design.circuit, design.code_ranges).cells)
+        print_row(name, f"{cells:,}", f"{lowered:,}", f"{run.seconds:.0f} s", f"{run.peak_mb:.0f} MB")
+        if cells >= 20_000:
+            yield "20,000 cells in 60 s", run.seconds <= 60
 
 
 def commands(arguments: Namespace) -> Targets:
@@ -101,13 +131,9 @@ def commands(arguments: Namespace) -> Targets:
             f"`{name}`{note and f', {note}'}", *(f"{own[step]:.2f}" if step in own else "" for own in columns.values())
         )
     print_row("`--help`", f"{(start := min(command('--help').seconds for _ in range(3))):.2f}", "", "", "")
-    with TemporaryDirectory() as folder:
-        cells, seconds = large_design(Path(folder)), in_shell("export", folder)
-    print_row(f"`export`, a network of {cells:,} cells", "", "", f"{seconds:.2f}", "")
     yield "`--help` in 0.3 s", start < 0.3
     yield "a small table of classes built in 30 s", small["build"] <= 30
     yield "one of a quantity in 30 s", small["build, a quantity"] <= 30
-    yield "20,000 cells exported in 60 s", cells >= 20_000 and seconds <= 60
 
 
 def emulator(arguments: Namespace) -> Targets:
@@ -125,6 +151,7 @@ def emulator(arguments: Namespace) -> Targets:
             design = sheffer.Design.load(contest.folder / result["matches"][0]["ours"]["folder"] / "design.json")
             rows = contest.equation.sample(EMULATED_ROWS, np.random.default_rng(0))[0]
             frame = pd.DataFrame(rows, columns=list(contest.equation.ranges))
+        np.savez(contest.folder / "rows.npz", **contest.rows())
         words = [contest.folder / f"hgq/{peer['folder']}/logic.json", contest.folder / "rows.npz", str(EMULATED_ROWS)]
         theirs = float(subprocess.check_output([contest.python, Path(__file__).parent / "peers/emulator.py", *words]))
         with TemporaryDirectory() as folder:
@@ -137,4 +164,4 @@ def emulator(arguments: Namespace) -> Targets:
 
 
 if __name__ == "__main__":
-    raise SystemExit(run_parts(commands, emulator))
+    raise SystemExit(run_parts(commands, exports, emulator))

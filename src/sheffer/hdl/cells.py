@@ -39,21 +39,6 @@ class Rom(wiring.Component):
         return m
 
 
-class Adder(wiring.Component):
-    """``total = a ± b`` in one carry chain."""
-
-    def __init__(self, a: Shape, b: Shape, total: Shape, *, subtract: bool) -> None:
-        self._subtract = subtract
-        super().__init__({"a": In(a), "b": In(b), "total": Out(total)})
-        # Yosys would merge a tree of adders into full adders, at half as much area again.
-        self.total.attrs["keep"] = 1
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        m.d.comb += self.total.eq(self.a - self.b if self._subtract else self.a + self.b)
-        return m
-
-
 def build_cell(m: Module, cell: kinds.Cell, sources: list[Value], result: Signal, ranges: Ranges, live: int) -> None:
     """Drive ``result`` with the cell's value, of which ``live`` bits are read. ``ranges`` are those of its graph."""
     match cell:
@@ -126,10 +111,10 @@ def _addition(m: Module, cell: kinds.Sum, sources: list[Value], name: str, bits:
     # Below the second operand's lowest bit there is nothing to add.
     skip = min(trailing_zeros(weight_b), len(a) - 1, bits - 1)
     upper_a, upper_b = a.shift_right(skip), b.shift_right(skip)
-    adder = Adder(upper_a.shape(), upper_b.shape(), Shape(bits - skip), subtract=weight_b < 0)
-    m.submodules[f"{name}_adder"] = adder
-    m.d.comb += [adder.a.eq(upper_a), adder.b.eq(upper_b)]
-    return Cat(a[:skip], adder.total)
+    # Without `keep`, Yosys would merge a tree of adders into full adders, at half as much area again.
+    total = Signal(bits - skip, name=f"{name}_total", attrs={"keep": 1})
+    m.d.comb += total.eq(upper_a - upper_b if weight_b < 0 else upper_a + upper_b)
+    return Cat(a[:skip], total)
 
 
 def _at_least(value: Value, threshold: int) -> Value:
