@@ -104,14 +104,14 @@ def dense_network() -> Design:
 
 
 def exports(arguments: Namespace) -> Targets:
-    print_head("Design", "Cells", "After lowering", "`export`", "Memory")
+    print_head("Design", "Cells", "After lowering", "`export`")
     for name, design in (("A classifier", large_classifier()), ("A dense network", dense_network())):
         forget_results()
         with TemporaryDirectory() as folder:
             Path(folder, "design.json").write_text(design.to_json())
             run, cells = command("export", folder), len(design.integer.cells)
         lowered = len(lower(design.circuit, design.code_ranges).cells)
-        print_row(name, f"{cells:,}", f"{lowered:,}", f"{run.seconds:.0f} s", f"{run.peak_mb:.0f} MB")
+        print_row(name, f"{cells:,}", f"{lowered:,}", f"{run.seconds:.0f} s")
         if cells >= 20_000:
             yield "20,000 cells in 60 s", run.seconds <= 60
 

@@ -12,7 +12,7 @@ from sheffer.cells.kinds import Array
 from sheffer.cells.lowering import unfolded
 
 _ROWS = 1024  # at a time, so that the live wires stay in the processor's cache
-_INPUT, _OUTPUT, _FILL, _ADD, _MUL, _COMPARE, _GATE, _SELECT, _BEST, _TABLE, _CLAMP, _SLICE, _SHIFT, _ROW = range(14)
+_INPUT, _OUTPUT, _LINE, _ADD, _MUL, _COMPARE, _GATE, _SELECT, _BEST, _TABLE, _CLAMP, _SLICE, _SHIFT, _ROW = range(14)
 _digit_rows = njit(inline="always")(kinds.digit_rows)
 
 
@@ -20,7 +20,9 @@ class Interpreter:
     """Gives what ``design.circuit.evaluate`` gives."""
 
     def __init__(self, design: Design) -> None:
-        graph = unfolded(design.circuit, design.code_ranges, (kinds.Argmax, kinds.Clamp, kinds.Mul))
+        graph = design.circuit
+        if any(isinstance(cell, kinds.Product | kinds.Exp2 | kinds.Log2) for cell in graph.cells):
+            graph = unfolded(graph, design.code_ranges, (kinds.Argmax, kinds.Clamp, kinds.Mul))
         ranges = integer_ranges(graph, design.code_ranges)
         limits = [(cell.low, cell.high) for cell in graph.cells if isinstance(cell, kinds.Clamp)]
         bits = max(width(min(low, -1), high + 1) for low, high in (*ranges, *limits, *design.code_ranges))
@@ -51,16 +53,15 @@ class Interpreter:
             case kinds.Input():
                 self._step(_INPUT, to, number=cell.port)
             case kinds.Const():
-                self._step(_FILL, to, values=(cell.value,))
+                self._step(_LINE, to, values=(0, 0, cell.value))
             case kinds.Sum() | kinds.Known():
                 weights, bias = (cell.weights, cell.bias) if isinstance(cell, kinds.Sum) else ((1,), 0)
-                self._step(_FILL, to, values=(bias,))
-                for slot, weight in zip(slots, weights, strict=True):
+                self._step(_LINE, to, *slots[:2], values=(*(*weights, 0)[:2], bias))
+                for slot, weight in zip(slots[2:], weights[2:], strict=True):
                     self._step(_ADD, to, slot, values=(weight,))
             case kinds.Argmax():  # Slot 0 holds the best score so far.
-                for slot in (0, to):
-                    self._step(_FILL, slot)
-                self._step(_ADD, 0, slots[0], values=(1,))
+                self._step(_LINE, 0, slots[0], slots[0], values=(1,))
+                self._step(_LINE, to)
                 for place, slot in enumerate(slots[1:], 1):
                     self._step(_BEST, to, 0, slot, values=(place,))
             case kinds.Gate():
@@ -75,7 +76,7 @@ class Interpreter:
                 self._step(_CLAMP, to, *slots, values=(cell.low, cell.high))
             case kinds.Slice():
                 mask = -1 if cell.width is None else (1 << min(cell.width, 63)) - 1
-                self._step(_SLICE, to, *slots, number=min(cell.low, 63), values=(mask,))
+                self._step(_SLICE, to, *slots, number=min(cell.low, np.iinfo(self.kind).bits - 1), values=(mask,))
             case _:
                 self._step({"mul": _MUL, "select": _SELECT, "shift": _SHIFT, "row": _ROW}[cell.kind], to, *slots)
 
@@ -88,6 +89,7 @@ class Interpreter:
 
 @njit(cache=True, nogil=True)
 def _run(steps: Array, values: Array, entries: Array, codes: Array, wires: Array, results: Array) -> None:
+    top = np.iinfo(wires.dtype).bits - 1  # A shift that is known to be short stays in narrow lanes.
     for start in range(0, codes.shape[1], _ROWS):
         count = min(_ROWS, codes.shape[1] - start)
         for place in range(len(steps)):
@@ -103,12 +105,12 @@ def _run(steps: Array, values: Array, entries: Array, codes: Array, wires: Array
             elif op == _ADD:
                 for row in range(count):
                     to[row] += p * a[row]
-            elif op == _FILL:
+            elif op == _LINE:
                 for row in range(count):
-                    to[row] = p
+                    to[row] = p * a[row] + q * b[row] + r
             elif op == _SLICE:
                 for row in range(count):
-                    to[row] = a[row] >> number & p
+                    to[row] = a[row] >> (number & top) & p
             elif op == _TABLE:
                 table = entries[number:]
                 for row in range(count):
@@ -126,7 +128,7 @@ def _run(steps: Array, values: Array, entries: Array, codes: Array, wires: Array
                     to[row] = min(max(a[row], p), q)
             elif op == _SHIFT:
                 for row in range(count):
-                    to[row] = np.int64(a[row]) >> min(b[row], 63)
+                    to[row] = a[row] >> (min(b[row], top) & top)
             elif op == _MUL:
                 for row in range(count):
                     to[row] = a[row] * b[row]

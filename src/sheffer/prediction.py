@@ -20,7 +20,7 @@ from sheffer.errors import InputError
 from sheffer.progress import log
 from sheffer.threads import in_parallel
 
-_BLOCK_ROWS = 1 << 15  # small enough to stay in the processor's cache
+_BLOCK_ROWS = 1 << 16  # small enough to stay in the processor's cache
 _INTERPRETED_WORK = 20_000_000  # rows times cells. Below it, NumPy is done before Numba has loaded.
 _PLAIN_TYPES = (np.float64, np.float32, np.int64, np.int32, np.int16, np.uint8)
 

@@ -35,6 +35,7 @@ _FEWEST_SWEEPS, _MOST_SWEEPS = 20, 600
 _CHAINS_SHARE = 0.7  # of the effort. The rest goes to second tries, which all run at once
 _MOST_SHARPENED_VOTES = 16  # for each class
 _BRIER_WEIGHT = 0.3
+_FEW_ROWS = 800  # Below this, the teacher limits a circuit more than the search does.
 _EXACT_LUTS = 10  # a budget this small needs no margin
 _BELOW_BUDGET = (0.98, 0.95)  # the last rung of each chain, as a share of the user's budget
 
@@ -135,6 +136,7 @@ class _Ladder:
             # Large forests are dear, and differ little.
             budgets.append(max(budgets[-1] / (1.16 + 0.08 * math.log2(1 + budgets[-1] / 150)) - 0.5, smallest))
         seconds = 30 * (min(rows, 100_000) / 13_000) ** 0.7 * max(columns / 16, 1) ** 0.4
+        seconds *= np.clip(rows / _FEW_ROWS, 0.4, 1)
         working("train: searching (the first search on a machine compiles its loops, which takes half a minute)")
         formulas()  # Once, or each chain would work them out.
         chains = [budgets[first::2][::-1] for first in range(2)]
