@@ -42,7 +42,7 @@ def on_front(rows: Sequence[Row]) -> list[bool]:
 
 def draw_fronts(axes: Any, series: Mapping[str, Sequence[tuple[float, float, bool]]], *, is_error: bool) -> None:
     """Each series has points of cost, score, and whether on its front. Those that are not are hollow."""
-    from matplotlib.ticker import LogFormatter
+    from matplotlib.ticker import LogLocator
 
     for number, (name, points) in enumerate(series.items()):
         style = {"color": f"C{number}", "marker": "os^Dv"[number % 5], "linestyle": ""}
@@ -51,7 +51,10 @@ def draw_fronts(axes: Any, series: Mapping[str, Sequence[tuple[float, float, boo
             axes.plot([max(point[0], 1) for point in own], [point[1] for point in own], **style, **look)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1.2, 0.4)))
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, high / 3), max(high, 1.5 * low))  # so that a tick is in view
+    axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
+    axes.xaxis.set_minor_formatter("{x:,.0f}" if high < 30 * low else "")
     if is_error and all(point[1] > 0 for points in series.values() for point in points):
         axes.set_yscale("log")
     axes.grid(alpha=0.25)
