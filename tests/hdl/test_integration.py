@@ -64,7 +64,7 @@ def test_two_cores_share_no_module_name():
     cores = [Pipeline(replace(design, name=name)) for name in ("pump", "pump_2")]
     first, second = map(to_verilog, cores)
     modules = re.findall(r"^module (\S+?) ?\(", first + second, re.MULTILINE)
-    assert len(modules) == len(set(modules)) == 6
+    assert len(modules) == len(set(modules)) == 4
     assert in_icarus(first + second, describe_ports(cores[1]), [[5]]) == [[20, 0]]
 
 

@@ -35,6 +35,7 @@ _FEWEST_SWEEPS, _MOST_SWEEPS = 20, 600
 _CHAINS_SHARE = 0.7  # of the effort. The rest goes to second tries, which all run at once
 _MOST_SHARPENED_VOTES = 16  # for each class
 _BRIER_WEIGHT = 0.3
+_SIZE_WEIGHT = 0.002  # so that twice the LUTs must gain a seventh of a point
 _FEW_ROWS = 800  # Below this, the teacher limits a circuit more than the search does.
 _EXACT_LUTS = 10  # a budget this small needs no margin
 _BELOW_BUDGET = (0.98, 0.95)  # the last rung of each chain, as a share of the user's budget
@@ -219,4 +220,6 @@ class _Ladder:
         if not self.wishes.scores:
             # The lessons are far more than the validation rows, and tell near neighbours apart where those cannot.
             loss = state.regret + _BRIER_WEIGHT * loss
+            # Or a budget would be filled with the teacher's noise.
+            loss += _SIZE_WEIGHT * math.log1p(state.luts) * bool(self.wishes.max_luts)
         return _Rung(state, calibration, state.luts, self._errors(scores), loss)
