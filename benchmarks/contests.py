@@ -40,14 +40,18 @@ class Contest:
     def rows(self) -> dict[str, np.ndarray]:
         raise NotImplementedError
 
+    def saved_rows(self) -> Path:
+        """The file that the peers' scripts read."""
+        np.savez(path := self.folder / "rows.npz", **self.rows())
+        return path
+
     def swept(self, peer: str, script: str, seconds: float) -> dict[str, Any]:
         """A peer's sweep, of at least so much processor time, with each point's circuit measured."""
         folder = self.folder / peer
         if not (done := folder / "result.json").exists() or json.loads(done.read_bytes())["seconds"] < seconds:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            np.savez(self.folder / "rows.npz", **self.rows())
-            subprocess.run([self.python, _SCRIPTS / script, self.folder / "rows.npz", folder, str(seconds)], check=True)
+            subprocess.run([self.python, _SCRIPTS / script, self.saved_rows(), folder, str(seconds)], check=True)
         result = json.loads(done.read_bytes())
         for point in result["points"]:
             own = folder / point["folder"]

@@ -151,8 +151,7 @@ def emulator(arguments: Namespace) -> Targets:
             design = sheffer.Design.load(contest.folder / result["matches"][0]["ours"]["folder"] / "design.json")
             rows = contest.equation.sample(EMULATED_ROWS, np.random.default_rng(0))[0]
             frame = pd.DataFrame(rows, columns=list(contest.equation.ranges))
-        np.savez(contest.folder / "rows.npz", **contest.rows())
-        words = [contest.folder / f"hgq/{peer['folder']}/logic.json", contest.folder / "rows.npz", str(EMULATED_ROWS)]
+        words = [contest.folder / f"hgq/{peer['folder']}/logic.json", contest.saved_rows(), str(EMULATED_ROWS)]
         theirs = float(subprocess.check_output([contest.python, Path(__file__).parent / "peers/emulator.py", *words]))
         with TemporaryDirectory() as folder:
             Path(folder, "design.json").write_text(design.to_json())
