@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import cli, rule_table
+from support import builder_for, cli, design_of, plain_port, rule_table
 
 import sheffer
 from sheffer import ProofError
@@ -69,12 +69,21 @@ def test_every_engine_obeys_the_must_rules(trained):
 
 
 def test_proofs_and_a_counterexample_that_replays(out):
-    done = cli("prove", out, "--rule", "heat > 6 -> alarm", "--decreasing", "noise")
+    done = cli("prove", out, "--rule", "heat > 6 -> alarm", "--rule", "noise > 9.8 -> alarm")
     assert done.returncode == 1 and "1 of 4" in done.stderr, done.stderr
     proofs = json.loads((out / "report.json").read_text())["proofs"]
     assert [own["verdict"] for own in proofs] == ["proved", "proved", "counterexample", "proved"]
     assert pd.read_csv(out / "counterexamples.csv").heat[0] > 6
     assert sheffer.predict(out, out / "counterexamples.csv", engine="rtl")["state"].tolist() == ["fine"]
+
+
+def test_a_trend_that_holds_is_proved_and_its_opposite_is_not(tmp_path):
+    ports = [plain_port("a", 5), plain_port("b", 5)]
+    builder, (a, b) = builder_for(ports)
+    (tmp_path / "design.json").write_text(design_of(builder, ports, [builder.sum([(a, 3), (b, -1)])]).to_json())
+    done = cli("prove", sheffer.export(tmp_path).folder, "--increasing", "a", "--decreasing", "b", "--decreasing", "a")
+    proofs = json.loads((tmp_path / "report.json").read_text())["proofs"]
+    assert done.returncode == 1 and [own["verdict"] for own in proofs] == ["proved", "proved", "counterexample"]
 
 
 def test_a_rise_that_is_none_gives_two_rows(out):
