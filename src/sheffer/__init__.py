@@ -9,23 +9,10 @@ if TYPE_CHECKING:
     from sheffer.cells import Design
     from sheffer.flow.estimators import CircuitClassifier, CircuitRegressor
     from sheffer.flow.rule_classifier import RuleClassifier
-    from sheffer.flow.steps import (
-        Result,
-        build,
-        explain,
-        export,
-        flash,
-        pick,
-        predict,
-        propose,
-        prove,
-        query,
-        report,
-        simulate,
-        synth,
-        train,
-    )
+    from sheffer.flow.starting import init, propose
+    from sheffer.flow.steps import Result, build, export, pick, prove, report, simulate, synth, train
     from sheffer.flow.sweeping import Sweep, sweep
+    from sheffer.flow.using import emulate, explain, flash, predict, query, serve
     from sheffer.health import doctor
 
 __all__ = [
@@ -42,15 +29,18 @@ __all__ = [
     "ToolError",
     "build",
     "doctor",
+    "emulate",
     "explain",
     "export",
     "flash",
+    "init",
     "pick",
     "predict",
     "propose",
     "prove",
     "query",
     "report",
+    "serve",
     "simulate",
     "sweep",
     "synth",
@@ -67,6 +57,8 @@ def __getattr__(name: str) -> Any:
     homes = {"Design": "cells", "doctor": "health", "RuleClassifier": "flow.rule_classifier"}
     homes |= dict.fromkeys(("CircuitClassifier", "CircuitRegressor"), "flow.estimators")
     homes |= dict.fromkeys(("Sweep", "sweep"), "flow.sweeping")
+    homes |= dict.fromkeys(("init", "propose"), "flow.starting")
+    homes |= dict.fromkeys(("emulate", "explain", "flash", "predict", "query", "serve"), "flow.using")
     return getattr(import_module(f"sheffer.{homes.get(name, 'flow.steps')}"), name)
 
 

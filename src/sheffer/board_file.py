@@ -41,9 +41,18 @@ class Board(Strict):
         return self
 
 
+def known_boards() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_KNOWN.glob("*.yaml"))}
+
+
+def board_name(board: Board | None) -> str | None:
+    """If it is one of sheffer's."""
+    return next((name for name in known_boards() if load_board(name) == board), None)
+
+
 def load_board(name: str | Path) -> Board:
     """One of sheffer's boards by name, or the user's own by its path."""
-    known = {path.stem: path for path in sorted(_KNOWN.glob("*.yaml"))}
+    known = known_boards()
     path = known.get(re.sub(r"[-_ ]", "", str(name).lower()), Path(name))
     if not path.is_file() and not path.suffix:
         raise InputError(f"--board: {str(name)!r} is neither a YAML file nor one of {', '.join(known)}.")

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,8 @@ _MAKERS = (
 @cache
 def installation() -> str:
     """A digest of sheffer's own files, and of the versions of all that shapes its results."""
-    found, root = hashlib.sha256(repr([*map(version, _MAKERS)]).encode()), Path(__file__).parent
+    versions = [[own.version for own in distributions(name=name)][:1] for name in _MAKERS]  # An extra may be absent.
+    found, root = hashlib.sha256(repr(versions).encode()), Path(__file__).parent
     for path in sorted(path for path in root.rglob("*") if path.suffix in (".py", ".j2", ".yaml")):
         found.update(path.read_bytes())
     return found.hexdigest()

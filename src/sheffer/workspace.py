@@ -90,6 +90,10 @@ class Workspace:
         """The same for every file that it wrote under those names."""
         return all(self.is_intact(name) for name in self._kept if name.startswith(prefixes))
 
+    def is_changed(self) -> bool:
+        """Whether a commit would change the folder."""
+        return bool(self._pending) or self._opened != json.loads(json.dumps(self.report)) | {"files": self._kept}
+
     def names(self, prefix: str) -> list[str]:
         return sorted(name for name in {*self._kept, *self._pending} if name.startswith(prefix) and self.has(name))
 

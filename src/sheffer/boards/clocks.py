@@ -7,6 +7,7 @@ from functools import cache
 
 from sheffer.board_file import Board
 from sheffer.errors import InputError, ToolError
+from sheffer.extras import require
 from sheffer.parts import PARTS
 from sheffer.tools import run, run_yowasp, scratch
 
@@ -31,6 +32,8 @@ class Clock:
 @cache
 def clock_for(board: Board, wanted_mhz: float | None) -> Clock:
     """The nearest clock that the board can make, with the board's baud rate or else the fastest usual one below it."""
+    if PARTS[board.part].family == "gowin":
+        require("gowin", f"The {board.title}")
     mhz, pll = board.oscillator_mhz, ""
     if wanted_mhz not in (None, mhz):
         mhz, pll = _pll(board, wanted_mhz or mhz)

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable
 
-from sheffer.cells import kinds
 from sheffer.hdl.schedule import Schedule
 from sheffer.progress import working
+from sheffer.reporting.anatomy import counted, hardware_of
 from sheffer.synthesis import Timing
 
 _MOST_CUTS = 7
@@ -41,21 +41,8 @@ def closed(first: Schedule, clock_mhz: float, routed: Callable[[Schedule], Timin
 
 def limit_of(cut: Schedule, stage_ns: list[float]) -> str:
     """A sentence on what the slowest stage holds."""
-    stage = stage_ns.index(max(stage_ns)) if stage_ns else (estimated := cut.logic_ns()).index(max(estimated))
-    parts = [_described(cut, place) for place in cut.longest_path(stage)]
+    stage = cut.slowest_stage(stage_ns)
+    parts = [hardware_of(cut.mapped, place) for place in cut.longest_path(stage)]
     if len(parts) <= 1:
         return f"Stage {stage + 1} limits it, with only {parts[0] if parts else 'wires'}, which no register can split."
-    named = [own if count == 1 else f"{own} ({count} times)" for own, count in Counter(parts).items()]
-    return f"Stage {stage + 1} limits it, by a path through {', '.join(named)}."
-
-
-def _described(cut: Schedule, place: int) -> str:
-    cell, bits = cut.graph.cells[place], cut.mapped.widths[place]
-    if cut.mapped.resources[place] == "gates":
-        return "a LUT"
-    if isinstance(cell, kinds.Table):
-        return f"a {'block RAM' if cell.block else 'table'} of {len(cell.entries):,} entries"
-    if isinstance(cell, kinds.Compare):
-        return f"a comparison of {cut.mapped.widths[cell.sources[0]]} bits"
-    names = {"sum": "an adder", "mul": "a DSP product", "shift": "a shifter", "row": "a multiplier's row"}
-    return f"{names.get(cell.kind, 'a choice')} of {bits} bits"
+    return f"Stage {stage + 1} limits it, by a path through {counted(parts)}."

@@ -30,15 +30,25 @@ _ROWS_AT_ONCE = 2048
 Explanation = dict[str, Any]
 
 
-def explanations(design: Design, source: Any) -> list[Explanation]:
+def read_rows(design: Design, source: Any) -> Table:
+    """With gaps for the values that the design or its rules declare missing."""
     table = read_table(source)
     if len(table.frame) > MOST_ROWS:
         raise InputError(f"{table.source} has {len(table.frame):,} rows, and `explain` takes {MOST_ROWS:,} at most.")
     knowledge = stored_in(design, Knowledge)
     declared = {own.name: own.missing for own in (knowledge.columns if knowledge else ()) if table.has(own.name)}
     declared |= {port.name: port.missing_values or () for port in design.inputs}
-    table = table.with_missing({name: values for name, values in declared.items() if values})
-    rows = np.array([input_values(table, port, clips=True) for port in design.inputs]).reshape(-1, len(table.frame)).T
+    return table.with_missing({name: values for name, values in declared.items() if values})
+
+
+def port_rows(design: Design, table: Table) -> Array:
+    columns = [input_values(table, port, clips=True) for port in design.inputs]
+    return np.array(columns).reshape(len(columns), len(table.frame)).T
+
+
+def explanations(design: Design, source: Any) -> list[Explanation]:
+    table, knowledge = read_rows(design, source), stored_in(design, Knowledge)
+    rows = port_rows(design, table)
     codes, answers = design.encode(rows), design.predict(rows)
     found = [
         {"row": number, "inputs": described(design.inputs, row), "outputs": described(design.outputs, answer)}

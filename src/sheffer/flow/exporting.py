@@ -19,7 +19,7 @@ from sheffer.cells.kinds import Array
 from sheffer.cells.technology import technology_of
 from sheffer.fabric import Grid, compile_design, listing
 from sheffer.flow.retargeting import retarget
-from sheffer.flow.stages import TEST_ROWS, TESTBENCH, VECTORS, record_tools, refresh_report, stored_array
+from sheffer.flow.stages import TEST_ROWS, TESTBENCH, VECTORS, drop_stale, record_tools, stored_array
 from sheffer.hdl import (
     DEFAULT_CLOCK_MHZ,
     AxiStream,
@@ -30,6 +30,7 @@ from sheffer.hdl import (
     describe_program,
     to_verilog,
 )
+from sheffer.hdl.fusesoc import core_file
 from sheffer.hdl.schedule import Plan, Schedule, planned, schedule
 from sheffer.parts import PARTS
 from sheffer.progress import log, working
@@ -40,7 +41,8 @@ from sheffer.workspace import PORTS, PROGRAM, Workspace, digest
 
 LISTING = "program.txt"
 RPN = "program.rpn"
-_RTL_FILES = ("rtl/", "board/", "vivado/", "program.")
+_CORE_FILE = "fusesoc.core"
+_RTL_FILES = ("rtl/", "board/", "vivado/", "program.", _CORE_FILE)
 _FABRIC_CLOCKS = 250_000  # for the test rows, and as many again for other vectors
 _RPN_HEADER = """\
 # The formula for a stack machine. A number or a name is pushed. `eml` pops v and u, and pushes exp(u) - ln|v|.
@@ -84,7 +86,7 @@ def _most_vectors(ports: dict[str, Any]) -> int | None:
 def export(space: Workspace, options: Hardware) -> None:
     """A pipeline keeps the stages that it has, if its clock and part are the same."""
     if space.report.get("design_sha256") != space.design_digest():
-        refresh_report(space, write_markdown=False)
+        drop_stale(space)
     earlier = space.report.get("export", {})
     if earlier.get("inputs") == _inputs(space, options) and space.are_intact(*_RTL_FILES, "tb/"):
         log.info("export: nothing has changed")
@@ -127,6 +129,8 @@ def write_rtl(space: Workspace, options: Hardware, cut: Schedule | None) -> dict
     space.write(f"rtl/{ports['top']}.v", verilog)
     _wrap(space, core, verilog, ports, options)
     space.write(PORTS, json.dumps(ports, indent=1) + "\n")
+    modules = [ports["top"], *[f"{ports['top']}_axi"] * options.axi]
+    space.write(_CORE_FILE, core_file(modules, [PORTS, *[PROGRAM] * bool(options.grid)]))
     space.report["export"] = {"design_sha256": space.design_digest(), "for": goal(options)}
     space.report["export"] |= {"plan": asdict(cut.plan)} if cut else {}
     record_tools(space, amaranth=version("amaranth"))

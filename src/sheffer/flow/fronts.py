@@ -63,7 +63,7 @@ def stored_points(space: Workspace, point: int | None, max_luts: int | None) -> 
     def trained(place: int) -> Trained:
         design = replace(design_at(place), name=name)
         shared = {"job": report["job"] | {"max_nrmse": None}, "front": marked(front, place), "tools": report["tools"]}
-        shared |= {"laws": report["laws"]} if "laws" in report else {}
+        shared |= {key: report[key] for key in ("laws", "recipe") if key in report}
         return Trained(
             design, stored["facts"][place] | shared, tuple(stored["columns"]), rows["x"], rows["y"], files=files
         )

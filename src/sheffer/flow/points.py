@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sheffer.errors import InputError, ShefferError, ToolError
+from sheffer.errors import InputError, ShefferError
+from sheffer.extras import require
 from sheffer.processes import finished
 from sheffer.progress import working
 from sheffer.tools import scratch
@@ -55,10 +56,9 @@ def built(task: Task, sources: Files) -> Outcome:
 
 def on_cluster(address: str, tasks: Sequence[Task], sources: Files) -> Iterator[tuple[int, Outcome]]:
     """Each task's place and outcome, as it ends. Dask gives a lost worker's task to another."""
-    try:
-        import distributed
-    except ImportError as error:
-        raise ToolError("--scheduler needs Dask. Install sheffer with its extra `cluster`.") from error
+    require("cluster", "--scheduler")
+    import distributed
+
     try:
         client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:

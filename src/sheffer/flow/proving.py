@@ -65,7 +65,12 @@ def prove(space: Workspace, options: Hardware, asked: Asked) -> list[Proof]:
         | {"property": title, "must": True}
         for title, rule in musts
     ]
-    proofs += [prover.verdict(own) for own in [*(prover.rules(text, [rule]) for text, rule in rules), *trends]]
+    proofs += [prover.verdict(prover.rules(text, [rule])) | {"asked": {"rule": text}} for text, rule in rules]
+    output = {"output": asked.output} if asked.output else {}
+    proofs += [
+        prover.verdict(own) | {"asked": {"increasing" if rising else "decreasing": name} | output}
+        for own, (name, rising) in zip(trends, asked.trends, strict=True)
+    ]
     proofs = [{"property": proof["property"], **proof, **prover.subject} for proof in proofs]
     earlier = [own for own in space.report.get("proofs", []) if prover.subject.items() <= own.items()]
     space.report["proofs"] = list({own["property"]: own for own in earlier + proofs}.values())

@@ -10,7 +10,7 @@ from sheffer.cache import fingerprint
 from sheffer.files import split_sheet
 from sheffer.flow.stages import FRONT, PURE_FILES, TEST_ROWS, TEST_TARGETS
 from sheffer.project import Project
-from sheffer.workspace import DESIGN, Workspace
+from sheffer.workspace import DESIGN, Workspace, digest
 
 SOURCES = ("data", "test", "facts")
 AFTER_TRAINING = ("clock_mhz", "axi", "placements", "board", "out")
@@ -36,14 +36,17 @@ def job_print(project: Project, *, synthesizes: bool) -> str | None:
 def _source_print(source: Any) -> str | None:
     with suppress(OSError, ValueError, TypeError, NotImplementedError, OverflowError):
         if isinstance(source, str | Path):
-            path = Path(split_sheet(source)[0])
-            if path.is_file() and path.stat().st_size <= _MOST_HASHED_BYTES:
-                with path.open("rb") as file:
-                    return Path(source).name + hashlib.file_digest(file, "sha256").hexdigest()
-        elif hasattr(source, "to_parquet"):
-            return hashlib.sha256(frame_bytes(source)).hexdigest()
-        else:
-            return repr(source)
+            return (found := source_digest(source)) and Path(source).name + found
+        return digest(frame_bytes(source)) if hasattr(source, "to_parquet") else repr(source)
+    return None
+
+
+def source_digest(source: str | Path) -> str | None:
+    path = Path(split_sheet(source)[0])
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= _MOST_HASHED_BYTES:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
     return None
 
 

@@ -1,5 +1,6 @@
 """The simulate step: the core against the integer model, and a board's shell against the real client."""
 
+import math
 from importlib.metadata import version
 
 import numpy as np
@@ -10,18 +11,20 @@ from sheffer.cache import fingerprint
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError, ToolError
 from sheffer.flow.exporting import simulated_rows
-from sheffer.flow.stages import VECTORS, board_digest, record_tools
+from sheffer.flow.stages import VECTORS, WAVES, board_digest, record_tools
 from sheffer.parts import PARTS
 from sheffer.progress import log, working
 from sheffer.project import Hardware
 from sheffer.reporting import against_float
-from sheffer.sim import checked_vectors, run_testbench
+from sheffer.sim import checked_vectors, run_testbench, waves_of
+from sheffer.sim.board import SimulatedBoard
 from sheffer.synthesis import gate_level
 from sheffer.tools import verilator_environment, verilator_version
 from sheffer.workspace import Workspace, digest
 
 _SERIAL_CLOCKS = 3_000_000  # for the rows that go through the shell
 _PATIENCE_CLOCKS = 100_000
+_WAVE_ROWS, _WAVE_CLOCKS = 200, 2000
 
 
 def simulate(
@@ -60,21 +63,38 @@ def simulate(
     if options.board:
         result["board_sha256"] = board_digest(space)
         result["serial_vectors"] = _through_the_shell(
-            space, clock_for(options.board, options.clock_mhz), codes, outputs
+            space, options, clock_for(options.board, options.clock_mhz), codes, outputs
         )
     space.report["simulation"] = result | made_of | {"inputs": inputs}
     record_tools(space, cocotb=version("cocotb"), verilator=simulator)
 
 
-def _through_the_shell(space: Workspace, clock: Clock, codes: Array, outputs: Array) -> int:
-    from sheffer.sim.board import SimulatedBoard  # Pseudo-terminals are POSIX's alone.
-
+def record_waves(space: Workspace, wrong_row: int | None = None) -> None:
+    """Of the first vectors, or of those that end with a wrong one."""
     verilog, ports = space.rtl()
-    program, shell = space.program(ports), f"{ports['top']}_shell"
+    program, (header, *rows) = space.program(ports), filter(None, space.text(VECTORS).splitlines())
+    count = min(_WAVE_ROWS, math.ceil(_WAVE_CLOCKS / ports["interval_cycles"]))
+    end = wrong_row or min(count, len(rows))
+    start = max(end - count, 0)
+    space.write(WAVES, waves_of(verilog, ports, "\n".join([header, *rows[start:end]]), program))
+    space.report["waves"] = {"rows": [start + 1, end], "rtl_sha256": digest(verilog), "program_sha256": digest(program)}
+
+
+def board_of(space: Workspace, options: Hardware) -> SimulatedBoard:
+    verilog, ports = space.rtl()
+    if not options.board or not space.has("board/shell.v"):
+        raise InputError(f"{space.folder} was made for no board. Run `sheffer export --board NAME` on it.")
+    clock = clock_for(options.board, options.clock_mhz)
+    return SimulatedBoard(verilog + space.text("board/shell.v"), f"{ports['top']}_shell", clock.mhz, clock.baud)
+
+
+def _through_the_shell(space: Workspace, options: Hardware, clock: Clock, codes: Array, outputs: Array) -> int:
+    verilog, ports = space.rtl()
+    program = space.program(ports)
     row_bytes = sum(beats.count * beats.size for beats in (Beats.of(ports, side) for side in ("in", "out")))
     count = min(max(_SERIAL_CLOCKS // (10 * clock.clocks_per_bit * row_bytes), 4), 256)
     picks = np.unique(np.linspace(0, len(codes) - 1, count, dtype=int))
-    with SimulatedBoard(verilog + space.text("board/shell.v"), shell, clock.mhz, clock.baud) as board:
+    with board_of(space, options) as board:
         working("simulate: sending rows to the board's shell, through a pseudo-terminal")
         patience = _PATIENCE_CLOCKS / 1e6 / clock.mhz
         try:

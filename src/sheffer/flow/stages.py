@@ -18,7 +18,7 @@ from sheffer.options import validated
 from sheffer.parts import PARTS
 from sheffer.project import Hardware, overridden
 from sheffer.quantise import Goal, Tolerance
-from sheffer.reporting import markdown, score
+from sheffer.reporting import score
 from sheffer.workspace import COUNTEREXAMPLES, Workspace, digest
 
 if TYPE_CHECKING:
@@ -29,11 +29,12 @@ TEST_TARGETS = "test_targets.npy"
 TRAINED_DESIGN = "design.trained.json"
 VECTORS = "tb/vectors.csv"
 TESTBENCH = "tb/testbench.py"
-MARKDOWN = "report.md"
+MARKDOWN, HTML = "report.md", "report.html"
+WAVES = "waves.vcd"
 PURE_FILES = ("pure.txt", "pure.rpn")
 FRONT = "front/"
 _MODEL_KEYS = ("formula", "laws", "models", "pure", "rules", "logic", "relations", "folds", "unread")
-_DESIGN_KEYS = (*_MODEL_KEYS, "score", "error", "front", "estimate", "notes", "job", "trained", "made")
+_DESIGN_KEYS = (*_MODEL_KEYS, "score", "error", "front", "estimate", "notes", "job", "trained", "made", "recipe")
 MOST_TEST_ROWS = {"formula": 10_000, "module": 200_000, "relations": 200_000, "classify": 200_000, "regress": 200_000}
 
 
@@ -71,7 +72,7 @@ def adopt(space: Workspace, trained: Trained, options: Hardware) -> None:
     }
     check_error(report, "--word-bits" if options.grid else "--max-luts" if options.max_luts else None)
     space.restart(trained.design, report)
-    targets = {} if kind == "classify" or trained.y is None else {TEST_TARGETS: trained.y}
+    targets = {} if trained.y is None else {TEST_TARGETS: trained.y}
     for name, array in {TEST_ROWS: rows, **targets}.items():
         stored = io.BytesIO()
         np.save(stored, array[: MOST_TEST_ROWS[kind]])
@@ -128,8 +129,8 @@ def stored_array(space: Workspace, name: str) -> Array | None:
         raise InputError(f"{space.folder / name} is damaged. Delete it, or train again.") from error
 
 
-def refresh_report(space: Workspace, *, write_markdown: bool) -> None:
-    """Drop results that are not of the present files, and keep report.md in step with report.json."""
+def drop_stale(space: Workspace) -> None:
+    """Drop results that are not of the present files."""
     report = space.report
     if report.get("design_sha256") != space.design_digest():
         for name in (TEST_ROWS, TEST_TARGETS, TRAINED_DESIGN, FRONT, *PURE_FILES):
@@ -160,8 +161,10 @@ def refresh_report(space: Workspace, *, write_markdown: bool) -> None:
         space.discard("bitstream/")
         for key in ("area", "timing", "flags", "board", "vivado"):
             report.pop(key, None)
-    if write_markdown or space.has(MARKDOWN):
-        space.write(MARKDOWN, markdown(report, space.design))
+    waves = report.get("waves", {})
+    if (waves.get("rtl_sha256"), waves.get("program_sha256")) != present:
+        report.pop("waves", None)
+        space.discard(WAVES)
 
 
 def board_sources(space: Workspace) -> dict[str, str]:

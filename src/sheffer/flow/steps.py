@@ -7,21 +7,19 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from sheffer.boards import Client, flash_bitstream
 from sheffer.cells import Design
-from sheffer.errors import InputError
-from sheffer.flow import exporting, measuring, reuse, simulating, stages
+from sheffer.errors import CheckError, InputError
+from sheffer.flow import exporting, measuring, pages, recipes, reuse, simulating, stages
 from sheffer.flow.building import first_that_fits
 from sheffer.flow.fronts import stored_points
 from sheffer.flow.stages import Trained
 from sheffer.parts import PARTS
 from sheffer.progress import log, step
 from sheffer.project import Hardware, Project, load_project
-from sheffer.sim import rtl_engine
+from sheffer.sim import MismatchError
 from sheffer.workspace import DESIGN, PORTS, PROGRAM, REPORT, Workspace
 
 if TYPE_CHECKING:
-    import pandas as pd
     from torch import nn
 
 
@@ -53,12 +51,16 @@ class Result:
     def __fspath__(self) -> str:
         return str(self.folder)
 
+    def _repr_html_(self) -> str:
+        return pages.notebook_html(self.design, self.report)
+
 
 Folder = str | Path | Result
 
 
-def _finish(space: Workspace, *, write_markdown: bool = False) -> Result:
-    stages.refresh_report(space, write_markdown=write_markdown)
+def _finish(space: Workspace, *, with_pages: bool = False) -> Result:
+    stages.drop_stale(space)
+    pages.write_pages(space, are_wanted=with_pages)
     space.commit()
     return Result(space.folder, space.report, space.design)
 
@@ -71,7 +73,7 @@ def _with_module(result: Result, trained: Trained | None, project: Project) -> R
     )
 
 
-def _opened(out: Folder, **changes: Any) -> tuple[Workspace, Hardware]:
+def opened(out: Folder, **changes: Any) -> tuple[Workspace, Hardware]:
     space = Workspace(Path(out))
     space.design  # noqa: B018 - a missing or damaged design is the first thing to say
     return space, stages.settings(space, **changes)
@@ -103,6 +105,7 @@ def train(source: Any = None, out: str | Path | None = None, *, force: bool | No
     stages.adopt(space, trained, project)
     reuse.record(space, job, project, trained.columns, fell_back=False)
     measuring.check_budget(space.report.get("estimate", {}).get("lut4", 0), project, estimated=True)
+    recipes.record(space, "train", project)
     return _with_module(_finish(space), trained, project)
 
 
@@ -121,7 +124,7 @@ def export(source: Any = None, rows: Any = None, /, *, out: Folder | None = None
     if source is None or isinstance(source, str | os.PathLike):
         if (source is None) == (out is None) or rows is not None:
             raise InputError("`export` takes one folder, or a torch module and its rows.")
-        return exported(*_opened(Path(out or "" if source is None else source), **options))
+        return exported(*opened(Path(out or "" if source is None else source), **options))
     from sheffer.flow.importing import imported
 
     trained, hardware = imported(source, rows, options)
@@ -139,15 +142,28 @@ def exported(space: Workspace, hardware: Hardware) -> Result:
     return _finish(space)
 
 
-def simulate(out: Folder, *, netlist: bool = False, icarus: bool = False, force: bool = False) -> Result:
+def simulate(
+    out: Folder, *, netlist: bool = False, icarus: bool = False, waves: bool = False, force: bool = False
+) -> Result:
     """Check the exported Verilog against the integer model, bit for bit, in Verilator.
 
     The vectors can also be replayed on the synthesized ``netlist``, and in ``icarus``, which shows X values.
-    Files that have passed are not checked again, unless you ``force`` it.
+    With ``waves`` it writes waves.vcd, even if a row is wrong. Files that have passed are not checked again, unless
+    you ``force`` it.
     """
-    space, options = _opened(out)
+    space, options = opened(out)
     with step("simulate"):
-        simulating.simulate(space, options, netlist=netlist, icarus=icarus, force=force)
+        try:
+            simulating.simulate(space, options, netlist=netlist, icarus=icarus, force=force)
+        except MismatchError as error:
+            if not waves:
+                raise
+            simulating.record_waves(space, error.row)
+            _finish(space)
+            ending = " They end with that row." * bool(error.row)
+            raise CheckError(f"{error} The waves are in {space.folder / stages.WAVES}.{ending}") from error
+        if waves:
+            simulating.record_waves(space)
     return _finish(space)
 
 
@@ -164,7 +180,7 @@ def synth(
 
     For a board it also makes the bitstream, after exporting again if the board or its clock has changed.
     """
-    space, options = _opened(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts, board=board, placements=placements)
+    space, options = opened(out, part=part, clock_mhz=clock_mhz, max_luts=max_luts, board=board, placements=placements)
     measuring.check_grid(options)
     space.rtl()
     surrounded = (
@@ -179,8 +195,11 @@ def synth(
 
 
 def report(out: Folder) -> Result:
-    """Write report.md from the steps that have run."""
-    return _finish(_opened(out)[0], write_markdown=True)
+    """Write report.html and report.md from the steps that have run."""
+    space, _ = opened(out)
+    space.discard(stages.MARKDOWN)
+    space.discard(stages.HTML)
+    return _finish(space, with_pages=True)
 
 
 def build(source: Any = None, out: str | Path | None = None, *, force: bool | None = False, **options: Any) -> Result:
@@ -191,7 +210,7 @@ def build(source: Any = None, out: str | Path | None = None, *, force: bool | No
     """
     project = load_project(source, out=out, **options)
     space, job = Workspace(project.out), reuse.job_print(project, synthesizes=True)
-    space.claim([PORTS, stages.VECTORS, stages.TESTBENCH, stages.MARKDOWN])
+    space.claim([PORTS, stages.VECTORS, stages.TESTBENCH, stages.MARKDOWN, stages.HTML])
     space.claim([PROGRAM, exporting.LISTING] if project.grid else [])
     measuring.check_grid(project)
     exporting.clock_mhz(project)  # A clock that the board cannot make is refused before training.
@@ -215,7 +234,8 @@ def build(source: Any = None, out: str | Path | None = None, *, force: bool | No
     with step("simulate"):
         simulating.simulate(space, project)
     _prove_musts(space, project)
-    return _with_module(_finish(space, write_markdown=True), trained, project)
+    recipes.record(space, "build", project)
+    return _with_module(_finish(space, with_pages=True), trained, project)
 
 
 def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) -> Result:
@@ -223,8 +243,8 @@ def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) 
 
     Nothing is trained. The steps that had run on the folder run again, and the new choice replaces the old budget.
     """
-    space, _ = _opened(out)
-    stages.refresh_report(space, write_markdown=False)
+    space, _ = opened(out)
+    stages.drop_stale(space)
     choices = stored_points(space, point, max_luts)
     space.report["settings"] |= {"max_luts": None, "max_latency_ns": None}
     options = stages.settings(space, max_luts=max_luts)
@@ -241,7 +261,7 @@ def pick(out: Folder, *, point: int | None = None, max_luts: int | None = None) 
             simulating.simulate(space, options)
     if "proofs" in done:
         _prove_musts(space, options)
-    return _finish(space, write_markdown=written)
+    return _finish(space, with_pages=written)
 
 
 def _prove_musts(space: Workspace, options: Hardware) -> None:
@@ -249,7 +269,7 @@ def _prove_musts(space: Workspace, options: Hardware) -> None:
 
     if not proving.has_musts(space.design):
         return
-    stages.refresh_report(space, write_markdown=False)
+    stages.drop_stale(space)
     if {proof["verdict"] for proof in space.report.get("proofs", ())} != {"proved"}:
         with step("prove"):
             proving.check_proofs(proving.prove(space, options, proving.Asked()))
@@ -278,79 +298,9 @@ def prove(
     if output and not (rising or falling):
         raise InputError("--output is for --increasing and --decreasing.")
     trends = [(name, True) for name in rising] + [(name, False) for name in falling]
-    space, options = _opened(out)
+    space, options = opened(out)
     with step("prove"):
         proofs = proving.prove(space, options, proving.Asked(rules, trends, output, timeout))
     result = _finish(space)
     proving.check_proofs(proofs)
     return result
-
-
-def explain(out: Folder, rows: Any) -> list[dict[str, Any]]:
-    """For each row of a CSV file or a DataFrame: its votes or terms, its overrides, the rules' truth, and a flip."""
-    from sheffer.flow.explaining import explanations
-
-    return explanations(Workspace(Path(out)).design, rows)
-
-
-def query(out: Folder, formula: str, *, everything: bool = False) -> pd.DataFrame:
-    """A formula's truth in a trained knowledge base, and whether it holds once each atom is taken as true or false.
-
-    With free variables it has a row for each choice of constants that it holds for, or with ``everything`` for all.
-    """
-    from sheffer.flow.relating import answers
-
-    return answers(Workspace(Path(out)).design, formula, everything)
-
-
-def propose(source: Any = None, *, count: int = 8, **options: Any) -> str:
-    """Rules that a table's training rows suggest, as YAML for a project file. It takes the arguments of `train`."""
-    from sheffer.flow.tables import split_for, tables_of
-    from sheffer.logic.proposing import proposals
-
-    project = load_project(source, **options)
-    if project.data is None or len(project.target or ()) != 1 or count < 1:
-        raise InputError("`propose` takes a table, one --target, and a --count of 1 or more.")
-    data = split_for(project, *tables_of(project))[0].features_only()
-    return proposals(data, count, project.seed, [*project.predicates, *project.functions])
-
-
-def predict(
-    out: Folder, rows: Any, *, engine: str | None = None, port: str | None = None, baud: int | None = None
-) -> pd.DataFrame:
-    """A design's outputs for a CSV file or a DataFrame, whose columns are matched by name.
-
-    The engine is ``float`` for the real model, ``integer`` (the default) for the circuit's model, or ``rtl`` for
-    its Verilog. With ``port``, the board at that serial device answers instead; a fabric is first given its program.
-    """
-    from sheffer.prediction import predictions
-
-    if engine not in (None, "float", "integer", "rtl"):
-        raise InputError(f"--engine is float, integer or rtl, not {engine!r}.")
-    if (port and engine) or (baud is not None and not port):
-        raise InputError("Give either --port or --engine." if port else "--baud is for --port.")
-    space = Workspace(Path(out))
-    design = space.design
-    if not port and engine != "rtl":
-        return predictions(design, rows, "float" if engine == "float" else "integer")
-    verilog, ports = space.rtl()
-    if not port:
-        return predictions(design, rows, rtl_engine(verilog, ports, space.program(ports)))
-    baud = ports.get("baud") if baud is None else baud
-    if baud is None or baud < 1:
-        raise InputError(f"Give the port's speed with a positive --baud, or export {space.folder} with --board.")
-    with Client(str(port), baud, verilog, ports, space.program(ports)) as client:
-        return predictions(design, rows, client)
-
-
-def flash(out: Folder, *, permanent: bool = False) -> None:
-    """Send the bitstream to the board with openFPGALoader: to the FPGA, or with ``permanent`` to its flash memory."""
-    space, options = _opened(out)
-    stages.refresh_report(space, write_markdown=False)
-    name = space.report.get("board", {}).get("bitstream", "")
-    if not options.board or not space.is_intact(name):
-        raise InputError(
-            f"{space.folder} holds no bitstream of its present Verilog. Run `sheffer synth --board NAME` on it."
-        )
-    with step("flash"):
-        flash_bitstream(options.board, space.folder / name, permanent=permanent)

@@ -43,6 +43,9 @@ class Sweep:
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(self.points).convert_dtypes()
 
+    def _repr_html_(self) -> str:
+        return str(self.table().to_html(index=False))
+
 
 @dataclass(frozen=True)
 class _Point:

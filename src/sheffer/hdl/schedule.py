@@ -67,6 +67,11 @@ class Schedule:
             longest[stage] = max(longest[stage], arrival)
         return longest
 
+    def slowest_stage(self, routed_ns: Sequence[float]) -> int:
+        """By each stage's routed period, if those are known."""
+        periods = list(routed_ns) if len(routed_ns) == self.latency else self.logic_ns()
+        return periods.index(max(periods))
+
     def ratios(self, routed_ns: Sequence[float]) -> tuple[float, ...]:
         """Each stage's routed logic delay over its estimate, from every stage's period or only the worst."""
         pairs = [(routed_ns[0], max(self.logic_ns()))] * self.latency
@@ -78,6 +83,10 @@ class Schedule:
     def corrected(self, ratios: tuple[float, ...]) -> Schedule:
         delays = [delay * ratios[stage] for delay, stage in zip(self.delays, self.stages, strict=True)]
         return replace(self, plan=replace(self.plan, corrections=(*self.plan.corrections, ratios)), delays=delays)
+
+    def uncorrected(self, technology: Technology) -> Schedule:
+        """The same stages, with the cost model's own delays."""
+        return replace(self, delays=self.mapped.delays(technology))
 
     def fewest_stages(self, period_ns: float) -> int:
         """A cell that is slower than the period gets a stage to itself."""

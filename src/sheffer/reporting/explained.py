@@ -17,11 +17,16 @@ def _short(text: str) -> str:
 
 
 def explained(row: Mapping[str, Any]) -> str:
-    return "".join(f"{printable(line)}\n" for line in _lines(row))
+    answers = ", ".join(f"{name} = {_value(value)}" for name, value in row["outputs"].items())
+    return "".join(f"{printable(line)}\n" for line in (f"Row {row['row']}: {answers}", *_lines(row)))
+
+
+def reasons(row: Mapping[str, Any]) -> str:
+    """The same without its first line."""
+    return "".join(f"{printable(line)[2:]}\n" for line in _lines(row))
 
 
 def _lines(row: Mapping[str, Any]) -> Iterator[str]:
-    yield f"Row {row['row']}: " + ", ".join(f"{name} = {_value(value)}" for name, value in row["outputs"].items())
     for label, score in row.get("scores", {}).items():
         yield f"  {label} scores {score}" + (f", from {row['starts'][label]}" if "starts" in row else "")
         yield from (f"    {own['vote']:+} as {own['rule']}" for own in row.get("votes", ()) if own["class"] == label)

@@ -22,8 +22,16 @@ def rules_of(design: Design) -> list[str]:
     return lines
 
 
-def readable_truths(design: Design) -> set[int]:
-    """The cells of the integer graph that `truth_text` can put in words."""
+def has_rules(design: Design) -> bool:
+    """Whether `rules_of` can put it in words, as it can any classifier that was trained on a table."""
+    winner = design.real.cells[design.real.outputs[0]]
+    if not isinstance(winner, kinds.Argmax) or len(winner.sources) != len(design.outputs[0].labels or ()):
+        return False
+    voters = {voter for place in winner.sources for voter, _ in terms_of(design.real, place)[1]}
+    return voters <= _readable_cells(design)
+
+
+def _readable_cells(design: Design) -> set[int]:
     cells, readable = design.real.cells, set[int]()
     for place, cell in enumerate(cells):
         read = cells[cell.sources[0]] if cell.sources else None
@@ -35,6 +43,12 @@ def readable_truths(design: Design) -> set[int]:
                 readable |= {place} if sum(cell.entries) == 1 and 1 in cell.entries[: len(labels)] else set()
             case kinds.Compare() if isinstance(read, kinds.Input | kinds.Sum) and len(read.sources) in (0, 2):
                 readable |= {place} if all(cells[source].kind == "input" for source in read.sources) else set()
+    return readable
+
+
+def readable_truths(design: Design) -> set[int]:
+    """The cells of the integer graph that `truth_text` can put in words."""
+    readable = _readable_cells(design)
     return {
         place
         for place, (cell, ends) in enumerate(

@@ -1,13 +1,13 @@
-"""The report for people: report.md, and the few lines that the terminal shows."""
+"""A report in words: the lines that the terminal and both pages share."""
 
 import re
 from collections.abc import Mapping
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
-from jinja2 import Environment, PackageLoader
+import numpy as np
 
-from sheffer.cells import Design
+from sheffer.cells import Design, Port
 from sheffer.cells.names import wire_names
 from sheffer.cells.ports import in_words
 
@@ -22,24 +22,28 @@ _MODELS = {
 _MAIN_CELLS = "_LC$|COMB|^LUT4|RAM$|DP16KD|DSP|MULT"
 
 
-def _figure(number: float | None, spec: str = ".3g") -> str:
+def figure(number: float | None, spec: str = ".3g") -> str:
     return "undefined" if number is None else format(number, spec)
 
 
-def _place(inputs: Mapping[str, float]) -> str:
+def place_text(inputs: Mapping[str, float]) -> str:
     return ", ".join(f"{printable(name)} = {value:.6g}" for name, value in inputs.items())
 
 
-def _bound(bound: Mapping[str, Any]) -> str:
-    """Figures are rounded up, so that they are still bounds."""
+def rounded_up(bound: float) -> str:
+    """To three figures, so that it is still a bound."""
+    return f"{float(Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(bound))):g}"
+
+
+def bound_text(bound: Mapping[str, Any]) -> str:
     units = {"abs_error": "absolute", "rel_error": "relative", "share_of_target": "of the target"}
-    rounding = Context(prec=3, rounding=ROUND_CEILING)
-    known = [
-        f"{float(rounding.create_decimal(repr(bound[key]))):g} {unit}"
-        for key, unit in units.items()
-        if bound.get(key) is not None
-    ]
+    known = [f"{rounded_up(bound[key])} {unit}" for key, unit in units.items() if bound.get(key) is not None]
     return ", ".join(known) or "none"
+
+
+def main_cells(board: Mapping[str, Any]) -> list[tuple[str, int, int]]:
+    """Of the part's logic, RAM and DSPs: how many the whole top takes, and how many there are."""
+    return [(kind, used, there) for kind, (used, there) in board["use"].items() if re.search(_MAIN_CELLS, kind)]
 
 
 def verdict(law: Mapping[str, Any]) -> str:
@@ -82,8 +86,8 @@ def summary(report: Report) -> dict[str, str]:
                 lines["Score"] += f", balanced accuracy {score['balanced_accuracy']:.2%}, F1 {score['f1']:.3f}"
         else:
             lines["Score"] = (
-                f"NRMSE {_figure(score['fixed'])} (float model {_figure(score['float'])}), "
-                f"R² {_figure(score['r2'], '.6g')}"
+                f"NRMSE {figure(score['fixed'])} (float model {figure(score['float'])}), "
+                f"R² {figure(score['r2'], '.6g')}"
             )
         lines["Score"] += f" on {score['rows']:,} test rows"
     if folds := report.get("folds"):
@@ -101,17 +105,17 @@ def summary(report: Report) -> dict[str, str]:
         lines[f"Proof {number}"] = proof_line(proof)
     for law in report.get("laws", []):
         title = f" of {printable(law['name'])}" * (len(report["laws"]) > 1)
-        text = printable(law["formula"]) if len(law["formula"]) <= _LONGEST_LAW else "see report.md"
+        text = printable(law["formula"]) if len(law["formula"]) <= _LONGEST_LAW else "see the report"
         lines[f"Law{title}"] = f"{text} ({verdict(law)})"
     if models := report.get("models"):
         lines["Circuit"] = ", ".join(_MODELS[kind] for kind in dict.fromkeys(models))
     for output in report.get("error", []):
         title, bound = f" of {printable(output['name'])}" * (len(report["error"]) > 1), output["bound"]
         lines[f"Error{title}"] = (
-            f"at worst {output['worst']['abs_error']:.3g}, at {_place(output['worst']['at'])}; relative: median "
-            f"{_figure(output['median_rel_error'])}, 99th percentile {_figure(output['p99_rel_error'])}"
+            f"at worst {output['worst']['abs_error']:.3g}, at {place_text(output['worst']['at'])}; relative: median "
+            f"{figure(output['median_rel_error'])}, 99th percentile {figure(output['p99_rel_error'])}"
         )
-        lines[f"Bound{title}"] = f"{_bound(bound)}, by {bound['method']}"
+        lines[f"Bound{title}"] = f"{bound_text(bound)}, by {bound['method']}"
     if len(front := report.get("front", [])) > 1 and "point" in front[0]:
         lines["Front"] = (
             f"{len(front)} sizes, from {front[0]['lut4']} to {front[-1]['lut4']} LUT4; `sheffer pick` takes another"
@@ -133,6 +137,8 @@ def summary(report: Report) -> dict[str, str]:
             lines["Simulation"] += f"; also on the netlist of {netlist['recipe'].split()[0]}"
         if coverage := simulation.get("coverage"):
             lines["Coverage"] = _coverage(coverage)
+    if waves := report.get("waves"):
+        lines["Waves"] = "waves.vcd, of rows {} to {} of tb/vectors.csv".format(*waves["rows"])
     if area := report.get("area"):
         luts = f"{area['lut4']} LUT{6 if 'vivado' in report else 4}"
         lines["Area"] = f"{luts}, {area['ff']} FF, {area['bram']} block RAM, {area['dsp']} DSP on {area['part']}"
@@ -150,8 +156,7 @@ def summary(report: Report) -> dict[str, str]:
             f"{board['bitstream']} for the {printable(board['title'])}, at {board['clock_mhz']:g} MHz and "
             f"{board['baud']:,} baud; not run on a board"
         )
-        main_kinds = [(kind, *counts) for kind, counts in board["use"].items() if re.search(_MAIN_CELLS, kind)]
-        lines["Use of the part"] = ", ".join(f"{used} of {available} {kind}" for kind, used, available in main_kinds)
+        lines["Use of the part"] = ", ".join(f"{used} of {there} {kind}" for kind, used, there in main_cells(board))
     return lines
 
 
@@ -159,21 +164,25 @@ def printable(text: object) -> str:
     return "".join(character if character.isprintable() else " " for character in str(text))
 
 
-def _escaped(text: object) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~#!$])", r"\\\1", printable(text))
-
-
-def markdown(report: Report, design: Design) -> str:
-    environment = Environment(loader=PackageLoader("sheffer.reporting"), trim_blocks=True, keep_trailing_newline=True)
-    environment.filters |= {"text": _escaped, "code": printable, "figure": _figure, "bound": _bound, "verdict": verdict}
+def wired_ports(report: Report, design: Design) -> list[tuple[str, Port]]:
+    """Each input and output, after the place where the core carries it."""
     wires = wire_names("in", design.inputs) + wire_names("out", design.outputs)
     if fabric := report.get("fabric"):
-        wires = [
-            f"lanes_{side}, lane {lane}, slot {slot}"
-            for side in ("in", "out")
-            for lane, slot in fabric[f"places_{side}"]
-        ]
-    ports = zip(wires, design.inputs + design.outputs, strict=True)
-    return environment.get_template("report.md.j2").render(
-        report, name=design.name, summary=summary(report), ports=ports
-    )
+        places = [(side, *place) for side in ("in", "out") for place in fabric[f"places_{side}"]]
+        wires = [f"lanes_{side}, lane {lane}, slot {slot}" for side, lane, slot in places]
+    return list(zip(wires, design.inputs + design.outputs, strict=True))
+
+
+def code_text(port: Port) -> str:
+    """What a port's codes stand for."""
+    parts = [", ".join(port.labels) if port.labels else f"offset {port.offset:.12g}, step {port.step:.12g}"]
+    parts += [f"floating point with {port.mantissa_bits} mantissa bits"] * bool(port.mantissa_bits)
+    if port.missing_code is not None:
+        declared = " or ".join(map(str, port.missing_values or ()))
+        parts.append(f"{port.missing_code} is missing" + f", as is a value of {declared}" * bool(declared))
+    return "; ".join(parts)
+
+
+def range_text(port: Port) -> str:
+    """The values at the two ends of a port for numbers."""
+    return "" if port.labels else "{:.6g} to {:.6g}".format(*port.value_at(np.array(port.value_codes)))

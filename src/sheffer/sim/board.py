@@ -12,6 +12,7 @@ from sheffer.errors import ToolError
 from sheffer.sim.verilated import verilated
 
 _BYTES_AT_ONCE = 16
+_IDLE_ROUNDS = 5000  # of two bytes' time each, which is far longer than any reply takes to start
 
 
 class SimulatedBoard:
@@ -58,6 +59,7 @@ class SimulatedBoard:
 
     def _serve(self) -> None:
         board, reply = self._library.power_up(), ctypes.create_string_buffer(2 * _BYTES_AT_ONCE)
+        idle = 0
         while not self._stopping.is_set():
             if self._resetting.is_set():
                 self._resetting.clear()
@@ -66,6 +68,9 @@ class SimulatedBoard:
             request = self.carry(os.read(self._near, _BYTES_AT_ONCE), to_board=True) if waiting else b""
             count = self._library.exchange(board, request, len(request), reply, len(request) or 2, False)
             self._bytes_run += len(request) or 2
+            idle = 0 if request or count else idle + 1
+            if idle > _IDLE_ROUNDS:  # An idle board should not keep a core busy.
+                select.select([self._near], [], [], 0.001)
             if count:
                 os.write(self._near, self.carry(reply.raw[:count], to_board=False))
         self._library.power_down(board)

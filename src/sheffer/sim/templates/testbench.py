@@ -4,7 +4,8 @@
 
 Each row of vectors.csv holds a code for every input port, then the codes that must come out. The exit
 status is 0 only if every row matches and the latency is the one in ports.json. A fabric is first given ../program.bin.
-With SIM=icarus it runs in Icarus Verilog, where an X in a result is a fault too.
+With SIM=icarus it runs in Icarus Verilog, where an X in a result is a fault too. With WAVES=1 it also writes every
+signal to waves.vcd in the current folder, or in Icarus to waves.fst.
 """
 
 import csv
@@ -248,6 +249,8 @@ def main() -> int:
         )
         settings = {"TESTBENCH_RESULT": str(result), "PYTHONDONTWRITEBYTECODE": "1"}
         runner.test(test_module=Path(__file__).stem, hdl_toplevel=top, extra_env=settings)
+        for dump in (*Path(folder).glob("build/*.vcd"), *Path(folder).glob("build/*.fst")):
+            shutil.copy(dump, f"waves{dump.suffix}")
         text = result.read_text(encoding="utf-8")
     print(text)
     if len(sys.argv) > 1:

@@ -1,0 +1,115 @@
+"""A pipeline's hardware as people speak of it: what each piece is, what it computes, and its estimated cost."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from sheffer.cells import Design, Graph, kinds
+from sheffer.cells.estimate import Mapped
+from sheffer.cells.technology import Technology
+from sheffer.reporting.naming import model_names, ports_read
+
+_BY_HARDWARE = {"sum": "adders", "compare": "thresholds", "table": "tables", "shift": "shifters", "select": "selectors"}
+_BY_HARDWARE |= {"mul": "multipliers", "row": "multipliers", "gate": "gates"}
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One LUT, adder, table or the like. ``inputs`` are ports' numbers, and ``sources`` other pieces' places."""
+
+    kind: str
+    hardware: str
+    origin: int | None
+    name: str
+    stage: int
+    luts: float
+    ns: float
+    inputs: frozenset[int]
+    sources: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """``pieces`` are by their place in the lowered graph. ``outputs`` holds what each output port reads."""
+
+    design: Design
+    pieces: dict[int, Piece]
+    outputs: list[tuple[frozenset[int], frozenset[int]]]
+
+    def area_by_kind(self) -> list[tuple[str, int, float]]:
+        """Each kind's count and LUTs, the largest first."""
+        counts, luts = Counter[str](), dict[str, float]()
+        for piece in self.pieces.values():
+            counts[piece.kind] += 1
+            luts[piece.kind] = luts.get(piece.kind, 0) + piece.luts
+        return sorted(((kind, counts[kind], own) for kind, own in luts.items()), key=lambda row: -row[2])
+
+    def steps(self, path: Sequence[int]) -> list[dict[str, object]]:
+        """A path, with each run of pieces that serve the same cell of the model as one step."""
+        pieces = [self.pieces[place] for place in path if place in self.pieces]
+        runs = (list(run) for _, run in groupby(pieces, lambda piece: (piece.name, piece.kind)))
+        return [
+            {"name": run[0].name, "kind": run[0].kind, "ns": sum(piece.ns for piece in run)}
+            | {"hardware": counted([piece.hardware for piece in run])}
+            for run in runs
+        ]
+
+
+def anatomy_of(design: Design, mapped: Mapped, stages: Sequence[int], technology: Technology) -> Anatomy:
+    names, delays, graph = model_names(design), mapped.delays(technology), mapped.graph
+    origins = _origins(design, graph)
+    pieces, reads = dict[int, Piece](), list[tuple[frozenset[int], frozenset[int]]]()
+    for place, (cell, cost) in enumerate(zip(graph.cells, mapped.costs, strict=True)):
+        inputs, sources = (frozenset().union(*(reads[own][side] for own in mapped.awaited[place])) for side in (0, 1))
+        if not (cost.luts or cost.delay_ns):
+            reads.append((frozenset([cell.port]) if isinstance(cell, kinds.Input) else inputs, sources))
+            continue
+        origin = origins[place]
+        kind = _kind(cell, mapped.resources[place] == "gates", None if origin is None else design.real.cells[origin])
+        luts = cost.luts * getattr(technology.area, mapped.resources[place])
+        name = "" if origin is None else names[origin]
+        pieces[place] = Piece(
+            kind, hardware_of(mapped, place), origin, name, stages[place], luts, delays[place], inputs, sources
+        )
+        reads.append((frozenset(), frozenset([place])))
+    return Anatomy(design, pieces, [reads[place] for place in graph.outputs[: len(design.outputs)]])
+
+
+def _origins(design: Design, lowered: Graph) -> list[int | None]:
+    """A sum's tables are made for the sum. One that reads only what a single term reads is that term's."""
+    cells, origins = design.real.cells, list[int | None]()
+    real_reads, reads = (ports_read(graph) if not design.outputs[0].labels else [] for graph in (design.real, lowered))
+    for place in range(len(lowered.cells)):
+        if (origin := lowered.origin(place)) is None or not 0 <= origin < len(cells):
+            origins.append(None)
+        elif reads and isinstance(cells[origin], kinds.Sum) and reads[place] != real_reads[origin]:
+            terms = [own for own in cells[origin].sources if real_reads[own] == reads[place] and cells[own].sources]
+            origins.append(terms[0] if len(terms) == 1 else origin)
+        else:
+            origins.append(origin)
+    return origins
+
+
+def _kind(cell: kinds.Cell, is_packed: bool, served: kinds.Cell | None) -> str:
+    if isinstance(served, kinds.Argmax):
+        return "argmax" if len(served.sources) > 2 else "counters"  # Of two classes, one count decides.
+    if is_packed:
+        return {"sum": "counters", "compare": "thresholds"}.get(served.kind if served else "", "gates")
+    return _BY_HARDWARE[cell.kind]
+
+
+def hardware_of(mapped: Mapped, place: int) -> str:
+    cell, bits = mapped.graph.cells[place], mapped.widths[place]
+    if mapped.resources[place] == "gates":
+        return "a LUT"
+    if isinstance(cell, kinds.Table):
+        return f"a {'block RAM' if cell.block else 'table'} of {len(cell.entries):,} entries"
+    if isinstance(cell, kinds.Compare):
+        return f"a comparison of {mapped.widths[cell.sources[0]]} bits"
+    names = {"sum": "an adder", "mul": "a DSP product", "shift": "a shifter", "row": "a multiplier's row"}
+    return f"{names.get(cell.kind, 'a choice')} of {bits} bit{'s' * (bits > 1)}"
+
+
+def counted(things: Sequence[str]) -> str:
+    return ", ".join(own if count == 1 else f"{own} ({count} times)" for own, count in Counter(things).items())
