@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Only the modules that are used get compiled, and that must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint bench bench-quick
+.PHONY: install browser demo test test-install lint bench bench-quick
 
 install: .venv/installed
 
@@ -28,13 +28,23 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 	$(BIN)/sheffer doctor
 	touch $@
 
+# The report's tests need Chromium: one on PATH, else Debian's where this may install it, else Playwright's.
+browser: .venv/made
+	@command -v chromium >/dev/null || if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ]; \
+	then apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null; \
+	else $(PIP) playwright && $(BIN)/playwright install --only-shell chromium; fi
+
 demo: install
 	$(BIN)/python examples/cancer_table.py out/cancer.csv
-	$(BIN)/sheffer build out/cancer.csv --target diagnosis -o out/cancer
+	$(BIN)/sheffer build out/cancer.csv --target diagnosis --max-luts 20 -o out/cancer
 	$(BIN)/sheffer build examples/coulomb.yaml -o out/coulomb
 
-test: install
+test: install browser
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
+
+# The wheel and a git install, each with every dependency in a new environment. It takes minutes, and gigabytes.
+test-install:
+	PYTHON=$(PYTHON) tests/fresh_install.sh
 
 lint: install
 	$(BIN)/ruff check .

@@ -15,9 +15,11 @@ import numpy as np
 import pandas as pd
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
+from typer.testing import CliRunner
 
 from sheffer.cells import Builder, Design, IntegerBuilder, Port, kinds
 from sheffer.cells.intervals import width
+from sheffer.cli import app
 from sheffer.fabric import Grid, compile_design
 from sheffer.formula.compiler import FormulaCompiler
 from sheffer.formula.syntax import parse
@@ -34,6 +36,13 @@ def cli(*words, cwd=None):
     command = [sys.executable, "-m", "sheffer", *map(str, words)]
     bare = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     return subprocess.run(command, cwd=cwd, env=bare, capture_output=True, text=True)
+
+
+def in_process(*words):
+    """What a command prints, without the seconds that a new Python takes. It must succeed."""
+    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
 
 
 def snapshot(folder):

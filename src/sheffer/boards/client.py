@@ -15,6 +15,7 @@ from sheffer.beats import Beats
 from sheffer.errors import CheckError, InputError, ToolError
 from sheffer.protocol import CHECKSUM_BYTES, END, MOST_ROWS, REPLY, REQUEST, Command, Status
 
+PATIENCE_S = 0.5
 _TRIES = 5
 _POLL_S = 0.01
 _STUCK_WRITE_S = 600
@@ -35,7 +36,7 @@ class Client:
         ports: Mapping[str, Any],
         program: bytes = b"",
         *,
-        patience_s: float = 0.5,
+        patience_s: float = PATIENCE_S,
         now: Callable[[], float] = time.monotonic,
     ) -> None:
         self._device, self._baud, self._patience_s, self._now = device, baud, patience_s, now

@@ -135,13 +135,13 @@ def _job(
     force: Annotated[bool | None, Option("--force", help="Also repeat steps whose inputs have not changed.")] = None,
     as_json: Json = False,
 ) -> None:
-    sources, options = _job_arguments(context)
+    sources, options = job_arguments(context)
     with progress_shown():
         result = getattr(sheffer, context.command.name or "")(*sources, **options)
     show_summary(result, as_json)
 
 
-def _job_arguments(context: Any) -> tuple[list[str], dict[str, Any]]:
+def job_arguments(context: Any) -> tuple[list[str], dict[str, Any]]:
     options = given(context)
     words, ranges = options.pop("words", ()), options.get("ranges")
     # One --range may be followed by several.
@@ -185,7 +185,7 @@ def sweep(
 ) -> None:
     """Build every combination of some options. It gives the measured front as a table and a plot."""
     build = typer.main.get_group(app).commands["build"]
-    sources, options = _job_arguments(build.make_context("sweep", list(job or ()), parent=context.parent))
+    sources, options = job_arguments(build.make_context("sweep", list(job or ()), parent=context.parent))
     own = {key: value for key, value in given(context).items() if key != "job"}
     with progress_shown():
         result = sheffer.sweep(*sources, **options | own)

@@ -70,6 +70,7 @@ def show_table(frame: pd.DataFrame, as_json: bool) -> None:
 
 def show_until_stopped(service: AbstractContextManager[str], key: str, as_json: bool) -> None:
     """Start something, print where it is, and keep it going."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         with progress_shown():
             place = stack.enter_context(service)

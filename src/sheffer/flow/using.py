@@ -7,15 +7,20 @@ from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 from sheffer.boards import Client, flash_bitstream
+from sheffer.boards.client import PATIENCE_S
 from sheffer.errors import InputError
 from sheffer.flow import simulating, stages
 from sheffer.flow.steps import Folder, opened
 from sheffer.progress import step
 from sheffer.sim import rtl_engine
+from sheffer.tools import scratch
 from sheffer.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# A simulated board is thousands of times slower than a real one. Its device's name tells `predict` to wait.
+_EMULATED, _EMULATED_PATIENCE_S = "emulated-board", 120
 
 
 def explain(out: Folder, rows: Any) -> list[dict[str, Any]]:
@@ -59,7 +64,8 @@ def predict(
     baud = ports.get("baud") if baud is None else baud
     if baud is None or baud < 1:
         raise InputError(f"Give the port's speed with a positive --baud, or export {space.folder} with --board.")
-    with Client(str(port), baud, verilog, ports, space.program(ports)) as client:
+    patience_s = _EMULATED_PATIENCE_S if Path(port).name == _EMULATED else PATIENCE_S
+    with Client(str(port), baud, verilog, ports, space.program(ports), patience_s=patience_s) as client:
         return predictions(design, rows, client)
 
 
@@ -97,5 +103,6 @@ def serve(out: Folder, rows: Any = None, *, port: int = 0) -> Iterator[str]:
 @contextmanager
 def emulate(out: Folder) -> Iterator[str]:
     """Inside ``with``, the serial device of a simulated board that holds the folder's circuit, for `predict`."""
-    with simulating.board_of(*opened(out)) as board:
-        yield board.device
+    with simulating.board_of(*opened(out)) as board, scratch({}) as folder:
+        (folder / _EMULATED).symlink_to(board.device)
+        yield str(folder / _EMULATED)
