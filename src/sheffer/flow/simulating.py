@@ -41,17 +41,18 @@ def simulate(
     made_of |= {"program_sha256": digest(program)} if program else {}
     earlier, simulator = space.report.get("simulation", {}), verilator_version(verilator_environment())
     inputs = fingerprint(made_of, space.design_digest(), ports, board_digest(space), simulator)
-    if earlier.get("inputs") == inputs and not (force or netlist or icarus):
+    has_passed = earlier.get("inputs") == inputs and not force
+    if has_passed and not (netlist or icarus):
         log.info("simulate: nothing has changed")
         return
-    result = {
-        key: earlier[key] for key in ("netlist", "icarus") if key in earlier and made_of.items() <= earlier.items()
-    }
-    result |= run_testbench(verilog, ports, vectors, program)
-    if space.is_intact(VECTORS) and "coverage" in space.report["export"]:
-        result["coverage"] = space.report["export"]["coverage"]
-    if len(rows):
-        result["against_float"] = against_float(design, rows, outputs[: len(rows)])
+    result = dict(earlier)
+    if not has_passed:
+        kept = ("netlist", "icarus") if made_of.items() <= earlier.items() else ()
+        result = {key: earlier[key] for key in kept if key in earlier} | run_testbench(verilog, ports, vectors, program)
+        if space.is_intact(VECTORS) and "coverage" in space.report["export"]:
+            result["coverage"] = space.report["export"]["coverage"]
+        if len(rows):
+            result["against_float"] = against_float(design, rows, outputs[: len(rows)])
     if icarus:
         result["icarus"] = run_testbench(verilog, ports, vectors, program, "icarus")
     if netlist:
@@ -60,7 +61,7 @@ def simulate(
             result["netlist"] = run_testbench(gates, ports, vectors, program) | {"recipe": recipe}
         except CheckError as error:
             raise CheckError(f"The RTL is right, and its netlist from `{recipe}` is not. {error}") from error
-    if options.board:
+    if options.board and not has_passed:
         result["board_sha256"] = board_digest(space)
         result["serial_vectors"] = _through_the_shell(
             space, options, clock_for(options.board, options.clock_mhz), codes, outputs

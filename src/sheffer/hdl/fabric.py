@@ -6,7 +6,8 @@ from amaranth.lib.wiring import In, Out
 
 from sheffer.fabric.machine import Grid
 from sheffer.hdl.loader import Loader
-from sheffer.hdl.tile import Tile, chain_layout, register
+from sheffer.hdl.registers import register
+from sheffer.hdl.tile import Tile, chain_layout
 
 _TAP_BITS = 4
 

@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 from sheffer.beats import whole_bytes
 from sheffer.hdl.fabric import Fabric
 from sheffer.hdl.pipeline import Pipeline
-from sheffer.hdl.tile import register
+from sheffer.hdl.registers import register
 
 Core = Pipeline | Fabric
 

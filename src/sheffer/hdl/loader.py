@@ -7,7 +7,8 @@ from amaranth.lib.wiring import In, Out
 
 from sheffer.fabric.machine import RESULT_DELAY, SLOTS, Grid
 from sheffer.fabric.program import SETTING_FIELDS, entry_bytes, signature
-from sheffer.hdl.tile import chain_layout, register
+from sheffer.hdl.registers import register
+from sheffer.hdl.tile import chain_layout
 
 SETTINGS = data.StructLayout(SETTING_FIELDS)
 _CHECKSUM_BYTES = 4

@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 from sheffer.hdl.fabric import Fabric
 from sheffer.hdl.feeder import Core, Feeder
 from sheffer.hdl.loader import settling_clocks
+from sheffer.hdl.registers import NO_COLLISIONS, register
 from sheffer.hdl.serial import Receiver, Transmitter
-from sheffer.hdl.tile import NO_COLLISIONS, register
 from sheffer.protocol import MOST_ROWS, REPLY, REQUEST, Command, buffer_beats
 
 

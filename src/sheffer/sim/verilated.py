@@ -4,12 +4,14 @@ import ctypes
 import hashlib
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from jinja2 import Environment, PackageLoader
 
+from sheffer.cache import prune
 from sheffer.progress import working
 from sheffer.threads import cores
 from sheffer.tools import cache_folder, run, scratch, verilator_environment
@@ -36,4 +38,8 @@ def verilated(verilog: str, top: str, template: str, values: Mapping[str, Any]) 
                     environment,
                 )
                 Path(shutil.copy(folder / "obj_dir" / "engine.so", library.with_suffix(".part"))).replace(library)
-    return ctypes.CDLL(str(library))
+        library.touch()
+        loaded = ctypes.CDLL(str(library))
+    with suppress(OSError):
+        prune(library.parent)
+    return loaded

@@ -60,7 +60,8 @@ class Netlist:
 
 def synthesize(verilog: str, ports: Mapping[str, Any], part: Part, *, quick: bool = False) -> list[Netlist]:
     """The netlists that the family's recipes give, the smallest first."""
-    working("synth: starting Yosys (its first run on a machine takes about a minute)")
+    if not yowasp_version.cache_info().currsize:
+        working("synth: starting Yosys (its first run on a machine takes about a minute)")
     recipes = recipes_for(verilog, ports, part)
     working(f"synth: Yosys {yowasp_version('yosys')}, {len(recipes)} recipe(s)")
     files = {"core.v": verilog, "wrapper.il": wrapper_rtlil(ports, few_pins=part.family == "ice40")}

@@ -6,6 +6,8 @@ from typing import Any
 from amaranth import Cat, ClockSignal, Instance, Module, Signal
 from amaranth.back import rtlil
 
+from sheffer.core_wires import core_wires
+
 TOP = "sheffer_timing_wrapper"
 REGISTER = "wrapper_inputs"
 
@@ -16,12 +18,8 @@ def wrapper_rtlil(ports: Mapping[str, Any], *, few_pins: bool) -> str:
     With ``few_pins``, for a part that cannot be placed out of context, the inputs come through a shift
     register and the outputs end in kept wires. Neither costs a LUT.
     """
-    inputs, outputs = {"rst": 1, "valid_in": 1}, {"valid_out": 1, "saturated": 1}
-    if fabric := ports.get("fabric"):
-        inputs, outputs = inputs | fabric["ports_in"], outputs | fabric["ports_out"]
-    else:
-        inputs |= {entry["port"]: entry["bits"] for entry in ports["inputs"]}
-        outputs |= {entry["port"]: entry["bits"] for entry in ports["outputs"]}
+    inputs, outputs = core_wires(ports)
+    inputs = {"rst": 1} | inputs
     m = Module()
     held = Signal(sum(inputs.values()), name=REGISTER, reset_less=True)
     pins = Signal(1 if few_pins else len(held))
