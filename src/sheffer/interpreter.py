@@ -20,14 +20,13 @@ class Interpreter:
     """Gives what ``design.circuit.evaluate`` gives."""
 
     def __init__(self, design: Design) -> None:
-        graph = design.circuit
-        if any(isinstance(cell, kinds.Product | kinds.Exp2 | kinds.Log2) for cell in graph.cells):
-            graph = unfolded(graph, design.code_ranges, (kinds.Argmax, kinds.Clamp, kinds.Mul))
+        graph = unfolded(design.circuit, design.code_ranges, kept=(kinds.Argmax, kinds.Clamp, kinds.Mul))
         ranges = integer_ranges(graph, design.code_ranges)
         limits = [(cell.low, cell.high) for cell in graph.cells if isinstance(cell, kinds.Clamp)]
         bits = max(width(min(low, -1), high + 1) for low, high in (*ranges, *limits, *design.code_ranges))
         self.kind = np.int16 if bits <= 16 else np.int32 if bits <= 32 else np.int64
         self._steps, self._entries = list[list[int]](), list[int]()
+        # A slot holds a wire until its last reader is done, and is then free for another.
         readers, slots, free, self._slots = graph.readers(), list[int](), list[int](), 1
         for cell in graph.cells:
             slots.append(free.pop() if free else self._slots)
@@ -64,7 +63,7 @@ class Interpreter:
                 self._step(_LINE, to)
                 for place, slot in enumerate(slots[1:], 1):
                     self._step(_BEST, to, 0, slot, values=(place,))
-            case kinds.Gate():
+            case kinds.Gate():  # As an XOR of 1, a, b and a·b, each of which is there or not.
                 none, first, second, both = cell.apply(np.array([0, 1, 0, 1]), np.array([0, 0, 1, 1])).tolist()
                 self._step(_GATE, to, *slots, values=(none, none ^ first, none ^ second, none ^ first ^ second ^ both))
             case kinds.Compare():

@@ -49,25 +49,36 @@ def signed_digits(number: int) -> list[int]:
 
 def unfolded(graph: Graph, code_ranges: CodeRanges, kept: tuple[type, ...] = ()) -> Graph:
     """With simpler cells in place of the compound ones, except for those of the ``kept`` kinds."""
+    compound = {place for place, cell in enumerate(graph.cells) if _is_compound(cell) and not isinstance(cell, kept)}
+    if not compound:
+        return graph
     builder, ranges = IntegerBuilder(code_ranges), integer_ranges(graph, code_ranges)
 
     def rule(place: int, cell: Cell) -> int | None:
-        if isinstance(cell, kept):
-            return None
-        if isinstance(cell, Product):
-            return _within(builder, _rows(builder, cell), *ranges[place])
-        if isinstance(cell, Mul) and not cell.dsp:
-            return _within(builder, _partial_products(builder, *cell.sources), *ranges[place])
-        if isinstance(cell, Argmax):
-            return _within(builder, argmax(builder, cell.sources), *ranges[place])
-        if isinstance(cell, Clamp):
-            return _within(builder, _clamped(builder, cell), *ranges[place])
-        if isinstance(cell, Exp2 | Log2):
-            half = _exp2 if isinstance(cell, Exp2) else _log2
-            return _within(builder, half(builder, cell.sources[0], Word(cell.bits)), *ranges[place])
-        return None
+        return _within(builder, _in_parts(builder, cell), *ranges[place]) if place in compound else None
 
     return builder.graph(builder.copy(graph, rule))
+
+
+def _is_compound(cell: Cell) -> bool:
+    return not cell.dsp if isinstance(cell, Mul) else isinstance(cell, Product | Argmax | Clamp | Exp2 | Log2)
+
+
+def _in_parts(builder: IntegerBuilder, cell: Cell) -> int:
+    match cell:
+        case Product():
+            return _rows(builder, cell)
+        case Mul():
+            return _partial_products(builder, *cell.sources)
+        case Argmax():
+            return argmax(builder, cell.sources)
+        case Clamp():
+            return _clamped(builder, cell)
+        case Exp2():
+            return _exp2(builder, cell.sources[0], Word(cell.bits))
+        case Log2():
+            return _log2(builder, cell.sources[0], Word(cell.bits))
+    raise ValueError(f"a {cell.kind} cell has no parts")
 
 
 def _exp2(builder: IntegerBuilder, power: int, word: Word) -> int:
