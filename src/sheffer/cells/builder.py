@@ -141,6 +141,10 @@ class Builder:
             new.append(self.add(wired) if replacement is None else replacement)
         return [new[output] for output in graph.outputs]
 
+    def call(self, function: Graph, argument: int) -> list[int]:
+        """Add a graph of one input, with cell ``argument`` for that input, and return its outputs' places here."""
+        return self.copy(function, lambda _, cell: argument if isinstance(cell, Input) else None)
+
 
 class IntegerBuilder(Builder):
     """A builder that knows each cell's range, and leaves out what the ranges make needless."""

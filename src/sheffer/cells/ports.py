@@ -59,6 +59,12 @@ class Port:
         low, high = self.code_range
         return (0, len(self.labels) - 1) if self.labels else (low + (self.missing_code is not None), high)
 
+    @property
+    def value_range(self) -> tuple[float, float]:
+        """The least and the largest value that a code stands for."""
+        low, high = self.value_at(np.array(self.value_codes)).tolist()
+        return low, high
+
     def _nearest(self, values: Array) -> Array:
         steps = (values - (self.offset or 0)) / (self.step or 1)
         if self.mantissa_bits is not None:
@@ -144,6 +150,11 @@ def described(ports: Sequence[Port], row: Iterable[float]) -> dict[str, float | 
         port.name: None if math.isnan(value) else port.labels[int(value)] if port.labels else float(value)
         for port, value in zip(ports, row, strict=True)
     }
+
+
+def point_text(names: Iterable[str], row: Iterable[float]) -> str:
+    """A row of inputs for a message, to six digits."""
+    return ", ".join(f"{name} = {value:.6g}" for name, value in zip(names, row, strict=True))
 
 
 def in_words(values: Mapping[str, float | str | None]) -> str:

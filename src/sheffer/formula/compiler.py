@@ -8,6 +8,7 @@ import numpy as np
 
 from sheffer.cells import Port, kinds
 from sheffer.cells.kinds import Array
+from sheffer.cells.ports import point_text
 from sheffer.errors import CheckError, InputError
 from sheffer.formula.algebra import Style
 from sheffer.formula.calculator import CONSTANTS
@@ -92,7 +93,7 @@ class FormulaCompiler(Compiler):
         ]
 
     def _place(self, row: Array) -> str:
-        return ", ".join(f"{spelled(name)} = {value:.6g}" for name, value in zip(self._ranges, row, strict=True))
+        return point_text(map(spelled, self._ranges), row)
 
     def _check_sizes(self, goal: Goal) -> None:
         for name, values, deviation in zip(self._formula, self.judge.truth.T, self.judge.deviations, strict=True):
@@ -146,6 +147,6 @@ class FormulaCompiler(Compiler):
 
 def _variable(name: str, low: float, high: float, port: Port | None) -> Variable:
     if port is not None and port.clipped(np.array([low, high])).any():
-        first, last = port.value_at(np.array(port.value_codes))
+        first, last = port.value_range
         raise InputError(f"The port of {name} spans {first:g} to {last:g}, less than its range of {low:g} to {high:g}.")
     return Variable(name, low, high, port)

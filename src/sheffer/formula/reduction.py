@@ -13,6 +13,7 @@ from typing import Any
 import mpmath
 
 from sheffer.cells import Graph
+from sheffer.cells.ports import point_text
 from sheffer.errors import InputError
 from sheffer.formula.algebra import Algebra, PoleError, Style
 from sheffer.formula.monomials import Monomial
@@ -189,5 +190,5 @@ def reduced(trees: Trees, roots: Sequence[int], ranges: Ranges) -> dict[Style, G
         try:
             return in_each_style(algebra, lambda: [algebra.cell(_Parts(algebra).of(forms[root], 0)) for root in roots])
         except PoleError as pole:
-            place = ", ".join(f"{name} = {value:.6g}" for name, value in zip(ranges, pole.point, strict=True))
+            place = point_text(ranges, pole.point)
             raise InputError(f"The pure tree is undefined on its ranges: it has a pole at {place}.") from None

@@ -13,6 +13,7 @@ from sheffer.cells import Graph
 from sheffer.cells.elementary import ELEMENTARY, FunctionName
 from sheffer.cells.intervals import LARGEST
 from sheffer.cells.kinds import Array
+from sheffer.cells.ports import point_text
 from sheffer.errors import InputError
 from sheffer.formula.algebra import STYLES, Algebra, PoleError, Style, Truth
 from sheffer.formula.calculator import CONSTANTS, DERIVED
@@ -58,10 +59,11 @@ def translate(formula: Formula, ranges: Ranges) -> dict[Style, Graph]:
     try:
         return in_each_style(algebra, lambda: _Translator(algebra, list(ranges)).outputs(formula))
     except _UndefinedError as error:
-        used = error.part.names if not set(error.part.names) & set(formula) - set(ranges) else ranges
-        place = ", ".join(
-            f"{spelled(name)} = {error.point[list(ranges).index(name)]:.6g}" for name in used if name in ranges
-        )
+        point = dict(zip(ranges, error.point, strict=True))
+        # A term that reads an earlier output may depend on any variable.
+        reads_output = any(name in formula and name not in ranges for name in error.part.names)
+        used = list(ranges) if reads_output else [name for name in error.part.names if name in ranges]
+        place = point_text(map(spelled, used), (point[name] for name in used))
         raise InputError(
             f"The formula is undefined on its ranges: {error.part.text} {error.problem}{place and f' at {place}'}."
         ) from None

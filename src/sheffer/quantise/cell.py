@@ -14,7 +14,7 @@ from sheffer.quantise.bounds import Prover, Tolerance, exhausted
 from sheffer.quantise.datapath import Datapath
 from sheffer.quantise.record import Circuit
 from sheffer.quantise.search import Search
-from sheffer.quantise.wires import Variable
+from sheffer.quantise.wires import Variable, box_of
 from sheffer.quantise.word_record import word_circuit
 
 _ROWS = 1 << 14
@@ -70,18 +70,16 @@ def _bare(
     cells: Sequence[kinds.Cell], inputs: Sequence[Port], outputs: Sequence[Port], name: str, options: Options
 ) -> Design:
     graph, random = _graph(cells), np.random.default_rng(0)
-    variables = [Variable(port.name, *_ends(port), port) for port in inputs]
-    steps, ends = (
-        np.array([port.step or 1 for port in outputs]),
-        np.array([_ends(port) for port in outputs]).T,
-    )
+    variables = [Variable(port.name, *port.value_range, port) for port in inputs]
+    steps = np.array([port.step or 1 for port in outputs])
+    ends = np.array([port.value_range for port in outputs]).T
     rows, checks = (np.column_stack([_drawn(port, count, random) for port in inputs]) for count in (_ROWS, 8 * _ROWS))
     # The logarithm of zero must raise `saturated`, and has no angle.
     poles = checks[~np.isfinite(graph.evaluate(checks)).all(axis=1)][:64]
     checks = checks[np.isfinite(graph.evaluate(checks)).all(axis=1) | (len(outputs) == 1)]
     truth = graph.evaluate(checks).clip(*ends)
     tolerance = Tolerance(steps[0], on_codes=True, saturating=True)
-    prover = Prover(np.array([_ends(port) for port in inputs]).T, tolerance)
+    prover = Prover(box_of(variables), tolerance)
 
     def measure(circuit: Circuit) -> float:
         """The last rounding takes half a step whatever the tables do, so only the rest is counted."""
@@ -111,11 +109,6 @@ def _bare(
     except TooWideError as error:
         raise CheckError(f"No cell fits those ports: {error}.") from error
     raise CheckError("No cell is within one step of those outputs. Give them a larger step, or narrow the inputs.")
-
-
-def _ends(port: Port) -> tuple[float, float]:
-    low, high = port.value_at(np.array(port.value_codes))
-    return low, high
 
 
 def _drawn(port: Port, count: int, random: np.random.Generator) -> kinds.Array:

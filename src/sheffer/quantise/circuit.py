@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sheffer.cells import Design, IntegerBuilder, Port, kinds
+from sheffer.cells import Design, IntegerBuilder, Port
 from sheffer.cells.intervals import width
 from sheffer.cells.rewrites import narrow_inputs, trailing_zeros
 from sheffer.quantise.curves import Curve, line
@@ -23,7 +23,15 @@ from sheffer.quantise.fixed import (
     truncated,
     worthwhile_step,
 )
-from sheffer.quantise.ports import aligned_port, open_port, repeating_span, threshold_span, thresholds_of
+from sheffer.quantise.ports import (
+    aligned_port,
+    filled_input,
+    open_port,
+    output_port,
+    repeating_span,
+    threshold_span,
+    thresholds_of,
+)
 from sheffer.quantise.record import Circuit, Part, Stage
 from sheffer.quantise.terms import Term
 from sheffer.quantise.wires import Wire
@@ -115,15 +123,10 @@ class _Wiring:
         value = self.values[wire]
         if isinstance(port, str):
             wanted = worthwhile_step(wire.importance.sum(), self.prices[wire, wire].error, _OUTPUT_BIT_LUTS)
-            exact, value = (
-                value,
-                truncated(self.builder, value, doublings(value.step, min(wanted, (wire.high - wire.low) / 2 or 1))),
-            )
-            self.circuit.slips[wire] += abs(value.step - exact.step) / 2
-            low, high = self.builder.ranges[value.place]
-            return value.place, Port(
-                name=port, bits=width(low, high), signed=low < 0, offset=value.offset, step=value.step
-            )
+            drop = doublings(value.step, min(wanted, (wire.high - wire.low) / 2 or 1))
+            short = truncated(self.builder, value, drop)
+            self.circuit.slips[wire] += abs(short.step - value.step) / 2
+            return short.place, output_port(self.builder, port, short)
 
         def fitted(builder: IntegerBuilder, source: Fixed) -> Fixed:
             return rounded(builder, source, port.offset or 0, doublings(source.step, port.step or 1))
@@ -143,16 +146,12 @@ class _Wiring:
                 result = build(builder, replace(source, place=builder.input(0)))
             self.made[key] = Stage(builder.graph([result.place]), own, codes, result, curve)
         stage = self.circuit.stages[part] = self.made[key]
-        (place,) = self.builder.copy(
-            stage.graph, lambda _, cell: source.place if isinstance(cell, kinds.Input) else None
-        )
+        (place,) = self.builder.call(stage.graph, source.place)
         return replace(stage.result, place=place)
 
     def _input(self, wire: Wire) -> Fixed:
-        port, code = self.ports[wire.port], self.builder.input(wire.port)
-        if wire.fill is not None and port.missing_code is not None:
-            stand_in = self.builder.const(int(port.encode(np.array(wire.fill))))
-            code = self.builder.select(self.builder.compare(code, port.missing_code + 1), code, stand_in)
+        port = self.ports[wire.port]
+        code = filled_input(self.builder, wire.port, port, wire.fill)
         if port.labels is None and (variable := self.datapath.variables[wire.port]).port:
             # The user's port may reach beyond the range that the tables are made for.
             ends = port.encode(np.array([variable.low, variable.high])).tolist()

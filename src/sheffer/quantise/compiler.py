@@ -10,6 +10,7 @@ import numpy as np
 from sheffer.cells import Design, Graph, Port, kinds
 from sheffer.cells.intervals import TooWideError
 from sheffer.cells.kinds import Array
+from sheffer.cells.ports import point_text
 from sheffer.cells.rewrites import split_eml
 from sheffer.cells.technology import ECP5, Technology
 from sheffer.cells.words import MOST_WORD_BITS, Word
@@ -19,7 +20,7 @@ from sheffer.quantise.datapath import Datapath, shared_functions
 from sheffer.quantise.goals import Goal, Judge, Trial
 from sheffer.quantise.record import Circuit
 from sheffer.quantise.search import Search
-from sheffer.quantise.wires import Variable
+from sheffer.quantise.wires import Variable, box_of
 from sheffer.quantise.word_record import word_circuit
 from sheffer.threads import in_parallel
 
@@ -51,7 +52,7 @@ class Compiler:
         random: np.random.Generator,
     ) -> None:
         self._graphs, self._variables, self._outputs = list(dict.fromkeys(graphs)), variables, outputs
-        self.judge = Judge(graphs[0], np.array([[v.low for v in variables], [v.high for v in variables]]), goal, random)
+        self.judge = Judge(graphs[0], box_of(variables), goal, random)
 
     def for_pipeline(
         self,
@@ -168,9 +169,7 @@ class Compiler:
             reason = f"the best circuit reaches {share * (goal.nrmse or 1):.2g}"
         else:
             trial.prover.bound(circuit, 0)
-            place = ", ".join(
-                f"{v.name} = {value:.6g}" for v, value in zip(self._variables, trial.prover.weakest, strict=True)
-            )
+            place = point_text((variable.name for variable in self._variables), trial.prover.weakest)
             reason = (
                 f"the best bound that can be proved is {share:.2g} times that"
                 if share < 1e9

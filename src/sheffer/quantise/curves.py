@@ -92,8 +92,7 @@ class Curve:
     def into(self, graph: Graph, bias: float, centre: float) -> Curve:
         """A smooth graph of one input, taken of ``self + bias``."""
         builder = Builder()
-        inner = builder.sum([(builder.copy(self.graph, lambda *_: None)[0], 1)], bias)
-        outputs = builder.copy(graph, lambda _, cell: inner if isinstance(cell, kinds.Input) else None)
+        outputs = builder.call(graph, _with_bias(builder, self, bias))
         centre = (centre - bias) / self.gain if self.kind == "line" and self.gain else self.centre
         return Curve(builder.graph(outputs), centre=centre, poles=self.poles)
 
@@ -123,8 +122,13 @@ class Curve:
 def _joined(cell: kinds.Cell, operands: Sequence[tuple[Curve, float]]) -> Graph:
     """The cell, taken of curves with their biases."""
     builder = Builder()
-    sources = [builder.sum([(builder.copy(curve.graph, lambda *_: None)[0], 1)], bias) for curve, bias in operands]
-    return builder.graph([builder.add(replace(cell, sources=tuple(sources)))])
+    sources = tuple(_with_bias(builder, curve, bias) for curve, bias in operands)
+    return builder.graph([builder.add(replace(cell, sources=sources))])
+
+
+def _with_bias(builder: Builder, curve: Curve, bias: float) -> int:
+    (value,) = builder.copy(curve.graph, lambda *_: None)
+    return builder.sum([(value, 1)], bias)
 
 
 def line(gain: float) -> Curve:

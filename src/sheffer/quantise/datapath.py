@@ -15,7 +15,7 @@ from sheffer.cells.rewrites import between, outside_limits, split_eml
 from sheffer.quantise.curves import Curve, curve_of, line
 from sheffer.quantise.importance import weigh
 from sheffer.quantise.ranges import reach_of, widest
-from sheffer.quantise.wires import Variable, Wire, curve_range, proved_range
+from sheffer.quantise.wires import Variable, Wire, box_of, curve_range, proved_range
 
 _FLAT = 1e-7  # of a curve's whole range
 
@@ -47,7 +47,7 @@ class Datapath:
     ) -> None:
         self.real, self.variables, self.ports, self.graph = graph, variables, outputs, split_eml(graph)
         self.rows, self.worst_case = rows, worst_case
-        self.box = np.array([[v.low for v in variables], [v.high for v in variables]])
+        self.box = box_of(variables)
         self.wires: list[Wire] = []
         self._values, self.observed = self.graph.trace(rows), observed
         self._forms: dict[int, _Form] = {}
@@ -177,7 +177,7 @@ class Datapath:
         """A new wire for a cell, which only an output or a choice reads."""
         wire = self._summed(place)
         if isinstance(port, Port):
-            wire.low, wire.high = map(float, port.value_at(np.array(port.value_codes)))
+            wire.low, wire.high = port.value_range
         self.wires.append(wire)
         return wire
 

@@ -1,7 +1,6 @@
 """Functions in terms of what a tile has: sums, products, exp, ln and choices."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,8 +12,7 @@ from sheffer.cells.elementary import ELEMENTARY
 from sheffer.cells.identities import RealBuilder
 from sheffer.cells.intervals import TooWideError
 from sheffer.cells.kinds import Array
-
-Function = Callable[[Array], Array]
+from sheffer.quantise.curves import Function
 
 
 def expanded(function: Graph, low: float, high: float, bits: int) -> Graph:

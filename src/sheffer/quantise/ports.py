@@ -1,4 +1,4 @@
-"""The ports that the quantiser chooses for inputs that the user left free."""
+"""The ports that the quantisers choose where the user left them free, and reading a port that has gaps."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from sheffer.cells import Port
+from sheffer.cells import IntegerBuilder, Port
+from sheffer.cells.intervals import width
+from sheffer.quantise.fixed import Fixed
 from sheffer.quantise.wires import Variable, Wire
 
 OPEN_BITS = 40  # a port starts this wide, and keeps the bits that something reads
@@ -29,16 +31,31 @@ def aligned_port(variable: Variable, bits: int) -> Port:
     return Port(name=variable.name, bits=bits, offset=offset, step=step, missing_code=0 if variable.gaps else None)
 
 
+def output_port(builder: IntegerBuilder, name: str, value: Fixed) -> Port:
+    """The narrowest port that carries a value as it is."""
+    low, high = builder.ranges[value.place]
+    return Port(name=name, bits=width(low, high), signed=low < 0, offset=value.offset, step=value.step)
+
+
+def filled_input(builder: IntegerBuilder, number: int, port: Port, fill: float | None) -> int:
+    """An input's code, with that of ``fill`` in place of the missing code."""
+    code = builder.input(number)
+    if fill is None or port.missing_code is None:
+        return code
+    stand_in = builder.const(int(port.encode(np.array(fill))))
+    return builder.select(builder.compare(code, port.missing_code + 1), code, stand_in)
+
+
 def repeating_span(wire: Wire, wires: Sequence[Wire]) -> tuple[float, float] | None:
     """A power of two of periods or of octaves, for an input that only waves or one wide exp read.
 
     The port's low bits are then the address of a table of one period or octave.
     """
-    curves, width = [reader.terms[wire] for reader in wires if wire in reader.terms], wire.high - wire.low
+    curves, extent = [reader.terms[wire] for reader in wires if wire in reader.terms], wire.high - wire.low
     period = max((curve.period or math.inf for curve in curves), default=math.inf)
-    if width >= 0.95 * period:
+    if extent >= 0.95 * period:
         start = curves[0].centre + period / 4 * math.floor((wire.low - curves[0].centre) / period * 4 + 1e-12)
-    elif [curve.kind for curve in curves] == ["exp"] and abs(curves[0].rate) * width > _WIDE_EXP:
+    elif [curve.kind for curve in curves] == ["exp"] and abs(curves[0].rate) * extent > _WIDE_EXP:
         start, period = wire.low, math.log(2) / abs(curves[0].rate)
     else:
         return None

@@ -13,7 +13,7 @@ from numpy.polynomial.polynomial import polyval
 
 from sheffer.cells import IntegerBuilder
 from sheffer.cells.cost import adder_luts
-from sheffer.cells.kinds import Array, Cell, Input
+from sheffer.cells.kinds import Array
 from sheffer.quantise.fixed import Choice, Fixed, Prices, doublings, product, stored, worthwhile_step
 from sheffer.quantise.targets import GRID_BITS, MAX_ADDRESS_BITS, PROBES, Target, bits_for, changing_bits
 
@@ -183,11 +183,7 @@ def _assemble(
     if rest is not None:
         graph = rest[0].graph([rest[1]])
         wanted -= graph.evaluate(codes.astype(np.int64).reshape(-1, 1)).reshape(codes.shape)
-
-        def wired(_: int, cell: Cell) -> int | None:
-            return target.place if isinstance(cell, Input) else None
-
-        terms = builder.copy(graph, wired)
+        terms = builder.call(graph, target.place)
     means, lift = wanted.mean(axis=1), 0.0
     if target.has_free_offset:
         # The wire's offset is a real number, so it can go where the entries that matter round best.

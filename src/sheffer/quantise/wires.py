@@ -1,6 +1,7 @@
 """Wires: the values of a real graph that cost hardware."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -21,6 +22,11 @@ class Variable:
     high: float
     port: Port | None = None
     gaps: bool = False
+
+
+def box_of(variables: Sequence[Variable]) -> Array:
+    """A row of lows and a row of highs."""
+    return np.array([[v.low for v in variables], [v.high for v in variables]])
 
 
 @dataclass(eq=False)

@@ -8,16 +8,16 @@ import numpy as np
 
 from sheffer.cells import Design, Graph, IntegerBuilder, Port, kinds
 from sheffer.cells.elementary import ELEMENTARY
-from sheffer.cells.intervals import TooWideError, width
+from sheffer.cells.intervals import TooWideError
 from sheffer.cells.kinds import Array
 from sheffer.cells.rewrites import between, outside_limits, split_eml
 from sheffer.cells.words import Word
 from sheffer.quantise.affine import Affine, History, Rounded, Words
 from sheffer.quantise.expansions import expanded
 from sheffer.quantise.fixed import Fixed
-from sheffer.quantise.ports import aligned_port
+from sheffer.quantise.ports import aligned_port, filled_input, output_port
 from sheffer.quantise.ranges import EVERYTHING, Reach, Span, reach_of, telling_spans, widest
-from sheffer.quantise.wires import Variable
+from sheffer.quantise.wires import Variable, box_of
 
 _LN2 = math.log(2)
 _LOOSE = 4  # a range that is this many times too wide is worth the instructions of a clamp
@@ -76,7 +76,7 @@ class WordQuantiser:
     ) -> None:
         self.graph, self.variables, self.ports, self.argument = graph, variables, ports, argument
         self.words, self.builder, self.word = words, words.builder, words.word
-        self.box = np.array([[v.low for v in variables], [v.high for v in variables]])
+        self.box = box_of(variables)
         self.log_step = _LN2 / 2**self.word.fraction_bits
         self.reaches = self._reaches(rows, observed)
         self.telling = telling_spans(graph, self.reaches, output_spans, self.word.bits - 1)
@@ -162,11 +162,7 @@ class WordQuantiser:
 
     def _input(self, place: int, number: int, fill: float | None) -> Affine:
         builder, port, variable = self.builder, self.ports[number], self.variables[number]
-        code = builder.input(number)
-        if fill is not None and port.missing_code is not None:
-            stand_in = builder.const(int(port.encode(np.array(fill))))
-            code = builder.select(builder.compare(code, port.missing_code + 1), code, stand_in)
-        form = Affine.of(self.words.freely(Affine({code: 1.0})))
+        form = Affine.of(self.words.freely(Affine({filled_input(builder, number, port, fill): 1.0})))
         if port.labels is not None:
             return form
         if variable.port and (fill is not None or port.missing_code is None):
@@ -311,10 +307,7 @@ class WordQuantiser:
         if isinstance(port, str):
             value = self.words.freely(form)
             self.output_histories.append(value.history)
-            low, high = builder.ranges[value.place]
-            return value.place, Port(
-                name=port, bits=width(low, high), signed=low < 0, offset=value.offset, step=value.step
-            )
+            return value.place, output_port(builder, port, value)
         (low, high), step, offset = port.value_codes, port.step or 1, port.offset or 0
         value = self.words.nearest(form, step, offset)
         least, most = builder.ranges[value.place]
@@ -339,5 +332,5 @@ def _held_by(port: Port | str) -> Span:
     """A little more than a port can hold, so that a value beyond it still raises `saturated`."""
     if isinstance(port, str) or port.labels:
         return EVERYTHING
-    low, high = port.value_at(np.array(port.value_codes))
+    low, high = port.value_range
     return low - (high - low) / 16, high + (high - low) / 16

@@ -55,7 +55,7 @@ def exhausted(circuit: Circuit, tolerances: Sequence[Tolerance], most_bits: int)
         )
         for number, (port, answer, (low, high)) in enumerate(zip(design.outputs, answers, truths, strict=True)):
             for y in (low, high, np.clip(0, low, high)):
-                y = y.clip(*port.value_at(np.array(port.value_codes))) if tolerance.saturating else y
+                y = y.clip(*port.value_range) if tolerance.saturating else y
                 with np.errstate(all="ignore"):
                     found = np.where(answer == y, 0, np.abs(answer - y) / [each.allowed(y) for each in tolerances])
                 worst[:, number] = np.maximum(

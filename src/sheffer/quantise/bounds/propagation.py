@@ -109,7 +109,7 @@ class _Walk:
 
     def output(self, wire: Wire, port: Port) -> Doubt:
         doubt = self._read((wire, wire)) if (wire, wire) in self.circuit.stages else self.doubts[wire]
-        ends = np.sort(port.value_at(np.array(port.value_codes)))
+        ends = port.value_range
         if self.tolerance.saturating:
             doubt = replace(doubt, true=(doubt.true[0].clip(*ends), doubt.true[1].clip(*ends)))
         return doubt.clamped(*ends).tightened() if (wire, wire) in self.circuit.stages else doubt
