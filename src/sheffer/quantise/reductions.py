@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +11,6 @@ from sheffer.cells import IntegerBuilder
 from sheffer.cells.cost import TABLE_NS, shifter_luts, shifter_ns
 from sheffer.cells.intervals import width
 from sheffer.cells.kinds import Array, Shift
-from sheffer.quantise.curves import Function
 from sheffer.quantise.fixed import Choice, Fixed, cheapest, counted_from, doublings, total, worthwhile_step
 from sheffer.quantise.tables import direct_choice, table_choices
 from sheffer.quantise.targets import Target
@@ -123,6 +122,7 @@ def floating(term: Term, pole: float) -> Iterator[Choice]:
     side = math.copysign(1, ends.sum())
     distances = np.abs(term.wire.values - pole)
     exact = term.limited(pole + side * distances)
+    # Halve the step until what rounding the distance costs is worth only a few LUTs. Its RMS is a step over √12.
     step, error = farthest / _WIDE_RANGE, math.inf
     while step > 1.5 * abs(term.source.step) and term.prices.error * error > 8:
         step /= 2
@@ -144,62 +144,96 @@ def floating(term: Term, pole: float) -> Iterator[Choice]:
         + term.prices.delay_luts(2 * TABLE_NS * (stages + straddles))
         + term.prices.error * (error if error < math.inf else 0)
     )
-
-    def distance(codes: Array) -> Array:
-        exponents, fractions = np.divmod(codes / 2 ** (bits - 1), 1)
-        return step * 2.0 ** (exponents - most + bits - 1) * (1 + fractions)
-
-    def code_of(distances: Array) -> Array:
-        fractions, exponents = np.frexp(np.maximum(distances / step, 2.0 ** (bits - 1 - most)))
-        return (exponents - bits + most + 2 * fractions - 1) * 2 ** (bits - 1)
-
-    def target(place: int, function: Function, first: float, last: float, positions: Array) -> Target:
-        return Target(builder, place, function, first, last, positions, term.importance)
-
     exponent = builder.sum([(shifts, -1)], most)
-    if term.curve.kind == "ln":
-        exponents, positions = np.divmod(code_of(distances), 2 ** (bits - 1))
-        span = 2 ** (bits - 1) - 0.5
-        fine = target(mantissa, lambda c: term.curve.gain * np.log1p(c / 2 ** (bits - 1)), -0.5, span, positions)
-
-        def of_exponent(codes: Array) -> Array:
-            starts = distance(codes * 2 ** (bits - 1))
-            values = term.curve(pole + side * np.where(starts < step, 0 if nearest == 0 else step, starts))
-            return np.clip(values, *(term.limits + np.array([-1, 1]) * abs(term.curve.gain)))
-
-        parts = [
-            cheapest(table_choices(fine, term.unit, term.prices)),
-            direct_choice(target(exponent, of_exponent, 0, most, exponents), term.unit, term.prices),
-        ]
-    else:
-        address = builder.sum([(exponent, 1 << bits - 1), (mantissa, 1)])
-        first, last = code_of(np.array([nearest, farthest]))
-        whole = target(address, lambda c: term.limited(pole + side * distance(c)), first, last, code_of(distances))
-        ways = list(table_choices(whole, term.unit, term.prices))
-        power, root = _exponent(term, pole, side * farthest)
-        if power and most >= 2 * root:
-            # A power has the same table in every octave, or in every pair of them.
-            span = root << bits - 1
-            groups, positions = np.divmod(code_of(distances), span)
-            highest = int(last // span if power > 0 else first // span)
-            amount = builder.sum([(builder.slice(exponent, root - 1), -power)], power * highest)
-            amount = builder.clamp(amount, 0, max(builder.ranges[amount][1], 0), flagged=False)
-            row_shifts = np.maximum(power * (highest - groups), 0)
-            inner = Target(
-                builder,
-                builder.sum([(builder.slice(exponent, 0, 1), root - 1 << bits - 1), (mantissa, 1)]),
-                lambda c: term.curve(pole + side * distance(c + highest * span)),
-                0,
-                span,
-                positions,
-                term.importance * 0.25**row_shifts,
-            )
-            ways.append(_shifted(term, inner, amount, row_shifts))
-        parts = [cheapest(ways)]
+    address = _FloatAddress(term, pole, side, nearest, farthest, distances, step, exponent, most, mantissa, bits - 1)
+    parts = address.logarithm() if term.curve.kind == "ln" else [cheapest([*address.tables(), *address.power()])]
     yield Choice(
         luts + sum(part.cost for part in parts),
         lambda: total(builder, [part.build() for part in parts], 0, term.unit),
     )
+
+
+@dataclass(frozen=True)
+class _FloatAddress:
+    """A source's distance from a pole as a small float, and the tables that can read it.
+
+    Its code is the cell ``exponent``, which runs up to ``most``, above ``bits`` of the cell ``mantissa``.
+    """
+
+    term: Term
+    pole: float
+    side: float
+    nearest: float
+    farthest: float
+    distances: Array
+    """On each row."""
+    step: float
+    """Of the distance, before it was normalised."""
+    exponent: int
+    most: int
+    mantissa: int
+    bits: int
+
+    def value_at(self, codes: Array) -> Array:
+        return self.pole + self.side * self.distance_at(codes)
+
+    def distance_at(self, codes: Array) -> Array:
+        exponents, fractions = np.divmod(codes / 2**self.bits, 1)
+        return self.step * 2.0 ** (exponents - self.most + self.bits) * (1 + fractions)
+
+    def code_of(self, distances: Array) -> Array:
+        fractions, exponents = np.frexp(np.maximum(distances / self.step, 2.0 ** (self.bits - self.most)))
+        return (exponents - self.bits - 1 + self.most + 2 * fractions - 1) * 2**self.bits
+
+    @property
+    def ends(self) -> Array:
+        return self.code_of(np.array([self.nearest, self.farthest]))
+
+    def logarithm(self) -> list[Choice]:
+        """A table of the mantissa and a table of the exponent, which add up to it."""
+        term, octave, gain = self.term, 2**self.bits, self.term.curve.gain
+        exponents, positions = np.divmod(self.code_of(self.distances), octave)
+
+        def of_mantissa(codes: Array) -> Array:
+            return gain * np.log1p(codes / octave)
+
+        def of_exponent(codes: Array) -> Array:
+            starts = self.distance_at(codes * octave)
+            starts = np.where(starts < self.step, 0 if self.nearest == 0 else self.step, starts)
+            return np.clip(term.curve(self.pole + self.side * starts), *(term.limits + np.array([-1, 1]) * abs(gain)))
+
+        fine = Target(term.builder, self.mantissa, of_mantissa, -0.5, octave - 0.5, positions, term.importance)
+        coarse = Target(term.builder, self.exponent, of_exponent, 0, self.most, exponents, term.importance)
+        return [cheapest(table_choices(fine, term.unit, term.prices)), direct_choice(coarse, term.unit, term.prices)]
+
+    def tables(self) -> Iterator[Choice]:
+        """Any curve, from tables of the whole code."""
+        term, (first, last), positions = self.term, self.ends, self.code_of(self.distances)
+        code = term.builder.sum([(self.exponent, 1 << self.bits), (self.mantissa, 1)])
+        whole = Target(
+            term.builder, code, lambda c: term.limited(self.value_at(c)), first, last, positions, term.importance
+        )
+        return table_choices(whole, term.unit, term.prices)
+
+    def power(self) -> Iterator[Choice]:
+        """A power has the same table in every octave, or in every pair of them, and then a shift."""
+        term, builder, (first, last) = self.term, self.term.builder, self.ends
+        power, root = _exponent(term, self.pole, self.side * self.farthest)
+        if not power or self.most < 2 * root:
+            return
+        span = root << self.bits
+        groups, positions = np.divmod(self.code_of(self.distances), span)
+        highest = int(last // span if power > 0 else first // span)
+        amount = builder.sum([(builder.slice(self.exponent, root - 1), -power)], power * highest)
+        amount = builder.clamp(amount, 0, max(builder.ranges[amount][1], 0), flagged=False)
+        shifts = np.maximum(power * (highest - groups), 0)
+        code = builder.sum([(builder.slice(self.exponent, 0, 1), root - 1 << self.bits), (self.mantissa, 1)])
+
+        def in_highest(codes: Array) -> Array:
+            return term.curve(self.value_at(codes + highest * span))
+
+        inner = Target(builder, code, in_highest, 0, span, positions, term.importance * 0.25**shifts)
+        yield _shifted(term, inner, amount, shifts)
 
 
 def _normalised(builder: IntegerBuilder, size: int, most_zeros: int) -> tuple[int, int, int]:
