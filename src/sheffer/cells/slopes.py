@@ -47,10 +47,8 @@ def values_and_slopes(graph: Graph, lows: Array, highs: Array) -> tuple[list[Int
 def enclosures(graph: Graph, lows: Array, highs: Array) -> list[Interval]:
     """For each output, its interval in each box. Its slopes narrow that, which matters where terms cancel."""
     middles = (lows + highs) / 2
-    (values, slopes), centres = (
-        values_and_slopes(graph, lows, highs),
-        real_bounds(graph, middles, middles, rounded=True),
-    )
+    values, slopes = values_and_slopes(graph, lows, highs)
+    centres = real_bounds(graph, middles, middles, rounded=True)
     found = []
     with np.errstate(all="ignore"):
         for (low, high), output, by_axis in zip(values, graph.outputs, slopes, strict=True):

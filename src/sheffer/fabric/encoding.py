@@ -58,10 +58,8 @@ def encode(plan: Schedule, writes: Mapping[Store, Sequence[Write]]) -> Program:
             entries[2 * place + 1] = weight & mask | (bias & mask) << grid.word_bits
 
     arrivals = [plan.arrival(result) for result in plan.dataflow.results]
-    first, slots_in = (
-        min(arrivals),
-        [time for node, time in zip(plan.dataflow.nodes, plan.times, strict=True) if not node.run],
-    )
+    first = min(arrivals)
+    slots_in = [time for node, time in zip(plan.dataflow.nodes, plan.times, strict=True) if not node.run]
     flag_beat = NO_FLAG if plan.dataflow.flag is None else arrivals[-1] - first
     beats_in = max(slots_in, default=0) + 1
     # An input that nothing reads may come late. A result still ends after its row does, as the wrappers need.

@@ -49,16 +49,14 @@ def _text(instruction: Instruction, names: Sequence[str], assigns: str, point: i
     else:
         term = f"max({a}, 0)" if operation.first == "rectified" else a
         factor = b if operation.times_b else instruction.weight
-        term = (
-            f"({term} * {factor} >> {point})"
-            if operation.fixed_point
-            else term
-            if factor == 1
-            else f"{term} * {factor}"
-        )
-        term += (
-            f" + {b}" if operation.plus_b else f" + {instruction.bias}".replace("+ -", "- ") * bool(instruction.bias)
-        )
+        if operation.fixed_point:
+            term = f"({term} * {factor} >> {point})"
+        elif factor != 1:
+            term = f"{term} * {factor}"
+        if operation.plus_b:
+            term += f" + {b}"
+        elif instruction.bias:
+            term += f" {'-' if instruction.bias < 0 else '+'} {abs(instruction.bias)}"
     return f"{assigns} ~({term})" if operation.inverted else f"{assigns} {term}"
 
 
@@ -72,5 +70,6 @@ def _gate_text(gate: int, *tests: tuple[str, int]) -> str:
         if differing == 3:
             return f"{test(0, 1)} xor {test(1, ones[0])}"
         return test(2 - differing, ones[0])
-    case = ones[0] if len(ones) == 1 else 3 - (6 - sum(ones))
+    # An AND has one true case. An OR has one false case, and tests for the opposite of that.
+    case = ones[0] if len(ones) == 1 else 3 - next(case for case in range(4) if case not in ones)
     return f"{test(0, case & 1)} {'and' if len(ones) == 1 else 'or'} {test(1, case >> 1)}"

@@ -94,10 +94,10 @@ class Algebra:
         return replace(self.of(self._ln(value, logged)), logged=logged)
 
     def function(self, name: FunctionName, value: Monomial) -> Monomial:
-        parity = _PARITY.get(name) if value.scale < 0 else None
-        return self.of(self.builder.function(name, self.cell(value.scaled(-1) if parity else value))).scaled(
-            parity or 1
-        )
+        if value.scale < 0 and name in _PARITY:
+            # So that f(-x) shares a cell with f(x).
+            return self.function(name, value.scaled(-1)).scaled(_PARITY[name])
+        return self.of(self.builder.function(name, self.cell(value)))
 
     def larger(self, a: Monomial, b: Monomial) -> Monomial:
         a, b = (b, a) if a.is_constant else (a, b)
@@ -161,10 +161,8 @@ class Algebra:
         for cell, weight in terms:
             inner = self.builder.cells[cell]
             inner = inner if isinstance(inner, kinds.Sum) else kinds.Sum((cell,), (1.0,), 0.0)
-            flat, bias = (
-                merged(flat, dict(zip(inner.sources, inner.weights, strict=True)), weight),
-                bias + weight * inner.bias,
-            )
+            flat = merged(flat, dict(zip(inner.sources, inner.weights, strict=True)), weight)
+            bias += weight * inner.bias
         return self.builder.sum(flat.items(), bias)
 
     def _ln(self, value: Monomial, floored: frozenset[int] = frozenset()) -> int:

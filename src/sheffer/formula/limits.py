@@ -50,15 +50,11 @@ def zero_near(function: Graph, guess: float, ends: tuple[float, float]) -> Zero 
         terms = np.fft.fft(_continued(function, guess + radius * circle)) / _NODES * circle[0] ** -np.arange(_NODES)
         noise = _NEGLIGIBLE * np.abs(terms).max()
         if 0 < noise < np.inf and np.abs(terms[_TERMS:]).max() < noise / 10:
-            taylor, near = (
-                Polynomial(terms[:_TERMS].real),
-                np.linspace(guess - radius / 2, guess + radius / 2, 33).clip(*ends),
-            )
+            taylor = Polynomial(terms[:_TERMS].real)
+            near = np.linspace(guess - radius / 2, guess + radius / 2, 33).clip(*ends)
             # A kink can have a smooth continuation, which is then not the function.
-            agrees = (
-                np.abs(taylor((near - guess) / radius) - function.evaluate(near[:, None])[:, 0]).max() < 1e3 * noise
-            )
-            return _zero_of(taylor, guess, float(radius), noise) if agrees else None
+            misfit = np.abs(taylor((near - guess) / radius) - function.evaluate(near[:, None])[:, 0]).max()
+            return _zero_of(taylor, guess, float(radius), noise) if misfit < 1e3 * noise else None
     return None
 
 

@@ -122,18 +122,13 @@ class Trees:
         return self.sqrt(self.negative(ONE))
 
     def number(self, digits: str) -> int:
-        value, (_, figures, exponent) = (
-            Fraction(repr(float(digits))),
-            Decimal(repr(float(digits))).normalize().as_tuple(),
-        )
+        shortest = Decimal(repr(float(digits)))
+        value, (_, figures, exponent) = Fraction(shortest), shortest.normalize().as_tuple()
         if max(abs(value.numerator), value.denominator) <= 1000:
             size = self.over(self._whole(abs(value.numerator)), self._whole(value.denominator))
         else:
-            scale = (
-                self._whole(10)
-                if abs(int(exponent)) == 1
-                else self.power(self._whole(10), self._whole(abs(int(exponent))))
-            )
+            places = abs(int(exponent))
+            scale = self._whole(10) if places == 1 else self.power(self._whole(10), self._whole(places))
             whole = self._whole(int("".join(map(str, figures))))
             size = (self.times if int(exponent) > 0 else self.over)(whole, scale) if exponent else whole
         return self.negative(size) if value < 0 else size
@@ -194,14 +189,12 @@ class Trees:
         match node.kind, node.word:
             case "number", digits:
                 return self.number(digits)
+            case "name", name if name in names:
+                return names[name]
+            case "name", "e" | "E":
+                return self.e
             case "name", name:
-                return (
-                    names[name]
-                    if name in names
-                    else self.e
-                    if name in "eE"
-                    else self.times(self._whole(1 + (name == "tau")), self.pi)
-                )
+                return self.times(self._whole(2 if name == "tau" else 1), self.pi)
             case "sum" | "signed" | "product", signs:
                 steps = {"+": self.plus, "-": self.minus, "*": self.times, "/": self.over}
                 start = ONE if node.kind == "product" else self.zero

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sheffer.errors import InputError
 from sheffer.formula.calculator import function_named
@@ -74,6 +75,7 @@ def formula_of(rpn: str) -> str:
         texts = [text for text, _ in operands]
         if name in _OPERATORS:
             binding = _OPERATORS[name]
+            # Comparisons and powers do not chain, so their left side needs brackets too.
             least = (binding + (binding in (2, 5)), binding + 1)
             texts = [
                 text if holds >= needed else f"({text})" for (text, holds), needed in zip(operands, least, strict=True)
@@ -95,12 +97,9 @@ def formula_of(rpn: str) -> str:
 
 
 def _value(word: str, number: int) -> str:
-    try:
-        if (
-            parse(plain := word.removeprefix("-"))[DEFAULT_OUTPUT].text == plain
-            and not parse(plain)[DEFAULT_OUTPUT].operands
-        ):
+    plain = word.removeprefix("-")
+    with suppress(InputError):
+        node = parse(plain).get(DEFAULT_OUTPUT)
+        if node and node.text == plain and not node.operands:
             return f"({word})" if word.startswith("-") else word
-    except InputError, KeyError:
-        pass
     raise InputError(f"Word {number} of the RPN, {word[:40]!r}, is not a number, a name or an operation.")

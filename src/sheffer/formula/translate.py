@@ -23,6 +23,7 @@ from sheffer.formula.syntax import PARAMETERS, Expression, Formula, body_of, spe
 MAX_EXPONENT = 1000
 _ROUNDING = 1e-12  # by which a value may leave a domain that it only touches
 _WASTEFUL = 64  # a branch that is this many times larger where it is not taken is kept from going there
+_IN_LOGARITHM = "is inside a logarithm"
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -39,6 +40,7 @@ class _UndefinedError(Exception):
     def __init__(self, part: Expression, problem: str, point: Array) -> None:
         self.part, self.problem, self.point = part, problem, point
         self.guarded = False
+        """Whether it arose in a branch that was already kept to the inputs on which it is taken."""
 
 
 def algebra_for(ranges: Ranges) -> Algebra:
@@ -143,18 +145,9 @@ class _Translator:
             case "exp":
                 return algebra.exp(first)
             case "ln":
-                return algebra.ln(
-                    self._nonzero(
-                        part, self._not_negative(part, first, "is inside a logarithm"), "is inside a logarithm"
-                    )
-                )
+                return self._ln(part, self._not_negative(part, first, _IN_LOGARITHM))
             case "eml":
-                return algebra.sum(
-                    [
-                        algebra.exp(first),
-                        algebra.ln(self._nonzero(node.operands[1], values[1], "is inside a logarithm")).scaled(-1),
-                    ]
-                )
+                return algebra.sum([algebra.exp(first), self._ln(node.operands[1], values[1]).scaled(-1)])
             case "abs":
                 return first.magnitude()
             case "max":
@@ -172,6 +165,9 @@ class _Translator:
                 if side * (end.reached - edge) > (-1e-15 if node.word == "atanh" else _ROUNDING):
                     raise _UndefinedError(part, f"is inside {node.word} and is {end.reached:.6g}", end.point)
         return algebra.function(cast(FunctionName, node.word), first)
+
+    def _ln(self, part: Expression, value: Monomial) -> Monomial:
+        return self.algebra.ln(self._nonzero(part, value, _IN_LOGARITHM))
 
     def _nonzero(self, part: Expression, value: Monomial, why: str) -> Monomial:
         """A zero that is not everywhere may yet cancel, so it is only noted."""
@@ -204,13 +200,11 @@ class _Translator:
             truth = algebra.at_least(a, b) if node.word in (">=", "<") else algebra.at_least(b, a)
             return truth if node.word.endswith("=") else ~truth
         truths = [self._truth(operand, scope) for operand in node.operands]
-        return (
-            reduce(algebra.both, truths)
-            if node.kind == "all"
-            else ~reduce(algebra.both, [~truth for truth in truths])
-            if node.kind == "any"
-            else ~truths[0]
-        )
+        if node.kind == "inverse":
+            return ~truths[0]
+        if node.kind == "all":
+            return reduce(algebra.both, truths)
+        return ~reduce(algebra.both, [~truth for truth in truths])
 
     def _choice(self, node: Expression, scope: _Scope) -> Monomial:
         algebra, truth = self.algebra, self._truth(node.operands[0], scope)

@@ -37,10 +37,8 @@ def assessed(
         worst = _climbed(circuit, number, truth, rows[np.argsort(-error)[:_CLIMBERS]])
         with np.errstate(all="ignore"):
             relative = np.where(error == 0, 0, error / np.abs(y))
-            nrmse, (median, tail, most) = (
-                np.sqrt(np.mean(error**2)) / y.std(),
-                np.quantile(relative, [0.5, 0.99, 1], method="higher"),
-            )
+            nrmse = np.sqrt(np.mean(error**2)) / y.std()
+            median, tail, most = np.quantile(relative, [0.5, 0.99, 1], method="higher")
         if worst["abs_error"] > bounds[number]["abs_error"] + _ROUNDING * np.abs(y).max():
             raise CheckError(
                 f"{port.name} is off by {worst['abs_error']:.6g} at {worst['at']}, which is beyond its bound. "

@@ -92,14 +92,8 @@ class _Wiring:
         prices: Mapping[Part, Prices],
         made: Stages,
     ) -> None:
-        self.datapath, self.ports, self.fixed, self.unsettled, self.prices, self.made = (
-            datapath,
-            ports,
-            fixed,
-            unsettled,
-            prices,
-            made,
-        )
+        self.datapath, self.prices, self.made = datapath, prices, made
+        self.ports, self.fixed, self.unsettled = ports, fixed, unsettled
         self.builder = IntegerBuilder([port.code_range for port in ports])
         self.circuit = Circuit(datapath.graph, datapath.box, datapath.wires, datapath.outputs)
         self.values: dict[Wire, Fixed] = {}
@@ -205,10 +199,8 @@ class _Wiring:
 
     def _product(self, wire: Wire) -> Fixed:
         def operand(factor: Wire, other: Wire) -> Fixed:
-            importance, prices = (
-                float(wire.importance @ np.nan_to_num(other.values, posinf=0, neginf=0) ** 2),
-                self.prices[wire, factor],
-            )
+            prices = self.prices[wire, factor]
+            importance = float(wire.importance @ np.nan_to_num(other.values, posinf=0, neginf=0) ** 2)
             size = max(abs(factor.low), abs(factor.high))
             # A bit of one operand costs a LUT for each bit of the other, which has about as many.
             bits = max(math.log2(size / worthwhile_step(importance, prices.error, 10)), 1)
@@ -255,11 +247,8 @@ class _Wiring:
 
     def _gate(self, wire: Wire) -> Fixed:
         assert wire.gate
-        return Fixed(
-            self.builder.add(replace(wire.gate, sources=tuple(self.values[truth].place for truth in wire.operands))),
-            0,
-            1,
-        )
+        truths = tuple(self.values[truth].place for truth in wire.operands)
+        return Fixed(self.builder.add(replace(wire.gate, sources=truths)), 0, 1)
 
     def _select(self, wire: Wire) -> Fixed:
         condition, if_true, if_false = (self.values[operand] for operand in wire.operands)

@@ -104,35 +104,31 @@ class Datapath:
                 return self._product(place, cell)
             case kinds.Compare():
                 source, curve, bias = self._single(cell.sources[0], straight=True)
-                wire = Wire(
-                    "compare",
-                    place,
-                    self._values[place] * 1.0,
-                    0,
-                    1,
-                    {source: curve},
-                    bias - cell.threshold,
-                    span=(0, 1),
-                )
+                wire = self._truth(place, "compare")
+                wire.terms, wire.bias = {source: curve}, bias - cell.threshold
             case kinds.Gate():
-                operands = tuple(map(self._wire, cell.sources))
-                wire = Wire("gate", place, self._values[place] * 1.0, 0, 1, operands=operands, gate=cell, span=(0, 1))
+                wire = self._truth(place, "gate")
+                wire.operands, wire.gate = tuple(map(self._wire, cell.sources)), cell
             case kinds.Select():
-                # Each branch is a wire of its own, so that it can count in the same steps as the other.
-                condition, a, b = self._wire(cell.sources[0]), *map(self._sum_wire, cell.sources[1:])
-                wire = self._ranged(place, "select", min(a.span[0], b.span[0]), max(a.span[1], b.span[1]))
-                for branch in (a, b):
-                    # Where a branch is not taken, it may be anything.
-                    if branch.high - branch.low > 2 * (wire.high - wire.low):
-                        branch.low, branch.high, branch.held = (
-                            max(branch.low, wire.low),
-                            min(branch.high, wire.high),
-                            True,
-                        )
-                wire.operands = (condition, a, b)
+                wire = self._choice(place, cell)
             case _:
                 raise ValueError(f"a {cell.kind} cell cannot be quantised")
         return _Form({self._added(wire): line(1.0)})
+
+    def _truth(self, place: int, kind: Literal["compare", "gate"]) -> Wire:
+        return Wire(kind, place, self._values[place] * 1.0, low=0, high=1, span=(0, 1))
+
+    def _choice(self, place: int, cell: kinds.Select) -> Wire:
+        # Each branch is a wire of its own, so that it can count in the same steps as the other.
+        condition, a, b = self._wire(cell.sources[0]), *map(self._sum_wire, cell.sources[1:])
+        wire = self._ranged(place, "select", min(a.span[0], b.span[0]), max(a.span[1], b.span[1]))
+        for branch in (a, b):
+            # Where a branch is not taken, it may be anything.
+            if branch.high - branch.low > 2 * (wire.high - wire.low):
+                branch.low, branch.high = max(branch.low, wire.low), min(branch.high, wire.high)
+                branch.held = True
+        wire.operands = (condition, a, b)
+        return wire
 
     def _single(self, place: int, *, straight: bool = False) -> tuple[Wire, Curve, float]:
         """A cell as a curve of one wire, and a bias."""

@@ -26,8 +26,8 @@ _CHANGES = (
     ("grain", 4),
 )
 _MOST_ROUNDS, _MOST_SETS, _SETS_TRIED = 12, 400, 12
-_FUTILE = 2000
-_NEAR = 1.12
+_FUTILE = 2000  # times the price of error, by which the error must have fallen if it ever will
+_NEAR = 1.12  # times the best merit, within which synthesis could reverse the order
 _EXCHANGE = 0.6  # area times latency grows about as the error to the minus this
 
 Move = tuple[tuple[Part, ...], tuple[str, float]]
@@ -135,9 +135,8 @@ class Search:
         for group, (name, factor) in moves:
             move = group, (name, factor * random.uniform(0.8, 1.25))
             if (found := self._attempt(_moved(start.prices, [move]))) and found.error < math.inf:
-                effects.setdefault(group, {})[found.error**2 - start.error**2, math.log(found.merit / start.merit)] = (
-                    move
-                )
+                effect = found.error**2 - start.error**2, math.log(found.merit / start.merit)
+                effects.setdefault(group, {})[effect] = move
         sets: list[tuple[float, float, list[Move]]] = [(start.error**2, 0.0, [])]
         for options in effects.values():
             sets += [

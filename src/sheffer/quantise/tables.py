@@ -18,6 +18,7 @@ from sheffer.quantise.fixed import Choice, Fixed, Prices, doublings, product, st
 from sheffer.quantise.targets import GRID_BITS, MAX_ADDRESS_BITS, PROBES, Target, bits_for, changing_bits
 
 _WIDEST_CHUNK = 4
+_GAUSS = {degree: (leggauss(degree + 1)[0] + 1) / 2 for degree in (1, 2, 3)}  # nodes, between 0 and 1
 
 
 def table_choices(target: Target, unit: float, prices: Prices) -> Iterator[Choice]:
@@ -82,9 +83,8 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
         costs = (luts + error + rounding + best[position + chunk[:, 0]]).reshape(-1, len(steps))
         better = costs.min(axis=0) < best[position]
         best[position, better] = costs.min(axis=0)[better]
-        picks[position, better] = (np.column_stack(divmod(costs.argmin(axis=0), segments.size)) + np.array([1, 0]))[
-            better
-        ]
+        chunk_places, segment_bits = divmod(costs.argmin(axis=0), segments.size)
+        picks[position, better] = np.column_stack([chunk_places + 1, segment_bits])[better]
 
     address = np.arange(1, min(deepest, MAX_ADDRESS_BITS) + 1)[:, None]
     bits = bits_for(np.ptp(target.grid), steps)
@@ -164,9 +164,6 @@ def _polynomial(target: Target, unit: float, prices: Prices, degree: int, addres
         return _assemble(target, address_bits, steps[column], prices, (rest, carried.place))
 
     return Choice(float(costs.min()), build)
-
-
-_GAUSS = {degree: (leggauss(degree + 1)[0] + 1) / 2 for degree in (1, 2, 3)}
 
 
 def _assemble(

@@ -151,19 +151,14 @@ class _Walk:
         size = np.maximum(np.abs(pieces.starts), np.abs(pieces.ends))[piece]
         error = _least([source.absolute[box], source.relative[box] * (source.floor + size)])
         level = pieces.level(error)
-        error = table.errors[level, piece] + np.where(
-            error == 0,
-            0,
-            _least(
-                [pieces.steepest[level, piece] * error, pieces.swing[level, piece] + pieces.overshoot.max() * error]
-            ),
-        )
+        # The source's error comes through the curve by its slope, or at most by how far the curve moves near there.
+        by_slope = pieces.steepest[level, piece] * error
+        by_swing = pieces.swing[level, piece] + pieces.overshoot.max() * error
+        error = table.errors[level, piece] + np.where(error == 0, 0, _least([by_slope, by_swing]))
         low, high = (end[piece] + bias for end in pieces.values)
         relative = np.where(error == 0, 0, _least([error / (floor + sizes((low, high))[0])]))
-        true, computed = (
-            (np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)),
-            table.results(source.computed),
-        )
+        true = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+        computed = table.results(source.computed)
         return Doubt(
             true,
             (computed[0] + bias, computed[1] + bias),

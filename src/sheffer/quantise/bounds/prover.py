@@ -50,10 +50,9 @@ class Prover:
                 .clip(np.log(at_middles.clip(1e-100, 1e99)))
                 .sum(axis=(0, 3))
             )
-            axis, each = (
-                (gains - 0.02 * np.log2((highs - lows) / self._widths + 1e-300).T).argmin(axis=0),
-                np.arange(len(worst)),
-            )
+            # Cut along the input that lowers the bound most. Among equals, the one in which the box is longest.
+            axis = (gains - 0.02 * np.log2((highs - lows) / self._widths + 1e-300).T).argmin(axis=0)
+            each = np.arange(len(worst))
             self._lows, self._highs, found = (
                 np.concatenate([np.delete(old, worst, axis=0), *new[:, axis, each]])
                 for old, new in ((self._lows, half_lows), (self._highs, half_highs), (found, halves))

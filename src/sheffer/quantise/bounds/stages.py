@@ -64,10 +64,8 @@ class Pieces:
         reaches = np.concatenate([[np.inf], self._widest * 2 ** (-np.arange(_LEVELS) / 2), [0]])[:, None]
         self.neighbours = self.within(np.nan_to_num(self.edges[:-1]) - reaches, np.nan_to_num(self.edges[1:]) + reaches)
         self.steepest = RangeMax(steepest)(*self.neighbours)
-        rise, fall = (
-            RangeMax(self.values[1])(*self.neighbours) - self.values[0],
-            RangeMax(-self.values[0])(*self.neighbours) + self.values[1],
-        )
+        rise = RangeMax(self.values[1])(*self.neighbours) - self.values[0]
+        fall = RangeMax(-self.values[0])(*self.neighbours) + self.values[1]
         self.swing = np.nan_to_num(np.maximum(rise, fall), nan=np.inf, posinf=np.inf)
 
     def within(self, low: Array, high: Array) -> tuple[Array, Array]:
@@ -108,6 +106,7 @@ class StageErrors:
         low, high = (code >> dropped for code in stage.codes)
         # The fabric's exp and ln have no affine form, but their words are short.
         few = high - low < _FEW_CODES or any(isinstance(cell, kinds.Exp2 | kinds.Log2) for cell in stage.graph.cells)
+        # For each piece: the largest error, minus the least result, and the largest result.
         worst = np.full((3, len(pieces.starts)), [[0], [-np.inf], [-np.inf]])
         for codes, errors, ends in self._each_code(low, high) if few else self._each_block(low, high):
             places = pieces.within(*[self._codes.values(codes)] * 2)[1]
@@ -132,13 +131,8 @@ class StageErrors:
         for start in range(low, high + 1, _BATCH):
             codes = np.arange(start, min(start + _BATCH, high + 1))
             found = self._codes.stage.graph.evaluate(codes[:, None] << self._codes.dropped)[:, 0]
-            yield (
-                codes,
-                np.abs(
-                    self._codes.result(found) - self.pieces.curve(self._codes.values(codes).clip(*self.pieces.span))
-                ),
-                (found, found),
-            )
+            exact = self.pieces.curve(self._codes.values(codes).clip(*self.pieces.span))
+            yield codes, np.abs(self._codes.result(found) - exact), (found, found)
 
     def _each_block(self, low: int, high: int) -> Iterator[tuple[Array, Array, Interval]]:
         # The codes next to each piece's edge are blocks of their own, so that no block lies in two pieces.
