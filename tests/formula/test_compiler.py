@@ -115,6 +115,7 @@ def test_a_target_that_the_ports_rule_out_fails(tmp_path):
         ("2**-1*a", 1.5),
         ("a-1-1", 1),
         ("12/a/2", 2),
+        ("12/-(a*2) + 4/+(a/3)", 2),
         ("LN(e)*a + log10(100)", 5),
         ("a × 2 − log2(8)", 3),
         ("a² ÷ 2 + np.Abs(-a)⁻¹", 4.5 + 1 / 3),

@@ -25,6 +25,13 @@ _CALLS = {
 }
 _FUNCTIONS = {"abs": "Abs({})", "ramp": "Max({}, 0)"}
 _RENAMED = {"abs": "Abs", "min": "Min", "max": "Max", "any": "Or", "all": "And", "inverse": "Not"}
+_BRACKETED = {
+    "sum": ("sum",),
+    "product": ("sum", "product"),
+    "signed": ("sum", "product"),  # since it may follow a division sign
+    "power": ("sum", "product", "signed", "power"),
+}
+"""For each kind of node, the kinds of operand that need brackets."""
 
 
 def symbol(name: str) -> str:
@@ -43,17 +50,11 @@ def formula_texts(formula: Formula, variables: Collection[str]) -> list[str]:
 
 
 def _text(node: Expression, names: Mapping[str, str]) -> str:
-    tighter = {
-        "sum": ("sum",),
-        "product": ("sum", "product"),
-        "signed": ("sum",),
-        "power": ("sum", "product", "signed", "power"),
-    }
     parts = [_text(part, names) for part in node.operands]
     if sum(map(len, parts)) > _LONGEST_TEXT:
         raise InputError(f"With its definitions written out, the formula has over {_LONGEST_TEXT:,} characters.")
     parts = [
-        f"({text})" if part.kind in tighter.get(node.kind, ()) else text
+        f"({text})" if part.kind in _BRACKETED.get(node.kind, ()) else text
         for part, text in zip(node.operands, parts, strict=True)
     ]
     match node.kind:
