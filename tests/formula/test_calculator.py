@@ -13,11 +13,13 @@ import sheffer
 from sheffer import InputError
 from sheffer.fabric import Grid
 from sheffer.formula.calculator import FUNCTIONS
+from sheffer.formula.compiler import FormulaCompiler
 from sheffer.formula.printing import formula_texts
 from sheffer.formula.pure import Trees
 from sheffer.formula.reduction import reduced
 from sheffer.formula.syntax import parse
 from sheffer.formula.translate import translate
+from sheffer.quantise import Goal
 
 pytestmark = pytest.mark.usefixtures("little_refining")
 
@@ -164,6 +166,26 @@ def test_eml_is_complex_only_in_a_pure_tree(tmp_path):
 def test_sinc_of_what_is_always_zero_is_one(zero):
     for graph in translate(parse(f"x + sinc({zero})"), {"x": (-3, -1)}).values():
         assert graph.evaluate(np.array([[-2.5]]))[0, 0] == -1.5
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("x + where(sinc(0) > 0.5, 1, 0)", [0.5, 1.5]),
+        ("sinc(relu(x))", [1, 2 * np.sin(0.5)]),
+        ("x + relu(x)/relu(x)", [0.5, 1.5]),
+        ("relu(x)*log(relu(x))", [0, np.log(0.5) / 2]),
+        ("x + max(sqrt(sin(x)**2 + cos(x)**2 - 1), 0.25)", [-0.25, 0.75]),
+    ],
+)
+def test_a_term_that_is_zero_over_a_whole_region_passes_the_check_against_mpmath(text, wanted):
+    compiler = FormulaCompiler(parse(text), {"x": (-1, 1)}, {}, Goal(0.01), np.random.default_rng(0))
+    assert compiler.truth(np.array([[-0.5], [0.5]]))[:, 0] == pytest.approx(wanted)
+
+
+def test_a_pure_tree_refuses_a_number_beyond_floating_point(tmp_path):
+    with pytest.raises(InputError, match="1e999, which is too large"):
+        sheffer.train(formula="eml(x, 1e999)", ranges="x=0:1", pure=True, out=tmp_path)
 
 
 @pytest.mark.parametrize(("text", "at_two"), [("sinc(min(x, 1.5))", np.sin(1.5) / 1.5), ("clip(x, -1, 1)/x", 0.5)])

@@ -19,7 +19,7 @@ from sheffer.formula.syntax import Formula, spelled
 from sheffer.formula.translate import Ranges, translate
 from sheffer.quantise import Compiler, Goal, Variable
 
-_EXACT_ROWS = 24
+_EXACT_ROWS, _EXACT_TREE_ROWS = 24, 4
 _EXACT_DIGITS = 100
 _NOISE = 0.02  # of the allowed error, which floating point itself may take
 
@@ -76,11 +76,8 @@ class FormulaCompiler(Compiler):
         graph = self.judge.graph
         if self._complex or any(isinstance(cell, kinds.Limit) for cell in graph.cells):
             return graph.evaluate(rows)
-        values = np.column_stack(
-            np.broadcast_arrays(*outputs_at(self._formula, dict(zip(self._ranges, rows.T, strict=True))), rows[:, 0])[
-                :-1
-            ]
-        )
+        outputs = outputs_at(self._formula, dict(zip(self._ranges, rows.T, strict=True)))
+        values = np.column_stack([np.broadcast_to(output, len(rows)) for output in outputs])
         unknown = ~np.isfinite(values).all(axis=1)
         values[unknown] = graph.evaluate(rows[unknown])
         return values
@@ -121,17 +118,8 @@ class FormulaCompiler(Compiler):
         for number, (row, found, written, most) in enumerate(
             zip(rows, values, self.truth(rows), np.broadcast_to(allowed, values.shape), strict=True)
         ):
-            with mpmath.workdps(_EXACT_DIGITS):
-                exact = (
-                    []
-                    if self._complex
-                    else [
-                        outputs_at(
-                            self._formula, dict(zip(self._ranges, map(mpmath.mpf, row), strict=True)), exact=True
-                        )
-                    ]
-                )
-            exact += [self._trees.values(self._roots, row)] if self._roots and number < 4 else []
+            exact = self._exact_as_written(row)
+            exact += [self._trees.values(self._roots, row)] if self._roots and number < _EXACT_TREE_ROWS else []
             for wanted in np.array(exact, complex):
                 if not (np.abs(wanted.imag) <= _NOISE * most).all():
                     raise InputError(
@@ -143,6 +131,18 @@ class FormulaCompiler(Compiler):
                         "floating point can follow. Write the formula without that difference, as 2*sin(x/2)**2 "
                         "stands for 1 - cos(x)."
                     )
+
+    def _exact_as_written(self, row: Array) -> list[list[Any]]:
+        """The outputs in mpmath, or nothing where only a limit gives them, as for 0/0 or 0·ln 0."""
+        if self._complex:
+            return []
+        variables = dict(zip(self._ranges, map(mpmath.mpf, row), strict=True))
+        try:
+            with mpmath.workdps(_EXACT_DIGITS):
+                outputs = outputs_at(self._formula, variables, exact=True)
+        except ZeroDivisionError:
+            return []
+        return [] if any(map(mpmath.isnan, outputs)) else [outputs]
 
 
 def _variable(name: str, low: float, high: float, port: Port | None) -> Variable:

@@ -13,6 +13,7 @@ from sheffer.formula.calculator import COMPARISONS, CONSTANTS, PRIMITIVES
 from sheffer.formula.syntax import PARAMETERS, Expression, Formula, body_of
 
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_REAL_ONLY = ("min", "max", "atan2")
 
 
 def outputs_at(formula: Formula, variables: Mapping[str, Any], *, exact: bool = False) -> list[Any]:
@@ -29,11 +30,16 @@ def _value(node: Expression, names: Mapping[str, Any], exact: bool) -> Any:
     if exact and node.kind == "call" and node.word == "where":
         return _value(node.operands[1 if _value(node.operands[0], names, exact) else 2], names, exact)
     operands = [_value(operand, names, exact) for operand in node.operands]
+    if exact and (node.kind == "comparison" or node.word in _REAL_ONLY):
+        # Where rounding takes a value just out of a function's domain, mpmath's result is just off the real line.
+        operands = [operand.real for operand in operands]
     match node.kind:
         case "number":
             return number(float(node.word))
         case "name":
             return names[node.word] if node.word in names else number(CONSTANTS[node.word])
+        case "call" if node.word == "sinc":
+            return mpmath.sinc(*operands) if exact else np.where(operands[0] == 0, 1, np.sin(*operands) / operands[0])
         case "call" if function := PRIMITIVES.get(node.word):
             return (function.exact if exact else function.floats)(*operands)
         case "call":

@@ -123,6 +123,8 @@ class Trees:
 
     def number(self, digits: str) -> int:
         shortest = Decimal(repr(float(digits)))
+        if shortest.is_infinite():
+            raise InputError(f"The formula has {digits}, which is too large for a floating-point number.")
         value, (_, figures, exponent) = Fraction(shortest), shortest.normalize().as_tuple()
         if max(abs(value.numerator), value.denominator) <= 1000:
             size = self.over(self._whole(abs(value.numerator)), self._whole(value.denominator))
