@@ -52,6 +52,10 @@ def test_rules_and_relations_of_format_1_still_open(tmp_path):
         (lambda d: d["integer"]["cells"].append({"kind": "const", "sources": [], "value": 10**30}), "fraction"),
         (lambda d: d["real"]["cells"].append({"kind": "sum", "sources": [0], "weights": [], "bias": 0}), "one weight"),
         (lambda d: d["real"]["cells"].append({"kind": "table", "sources": [0], "entries": []}), "no entries"),
+        (lambda d: d["inputs"][0].update(step=1e308), "holds 1e999"),
+        (lambda d: d["inputs"][0].update(mantissa_bits=10**6), "cannot have a mantissa"),
+        (lambda d: d["inputs"][0].update(missing_code=10**6), "cannot carry its missing code"),
+        (lambda d: d["integer"]["cells"].append({"kind": "slice", "sources": [0], "low": 0, "width": 10**17}), "limit"),
         (lambda d: d.pop("inputs"), "inputs"),
         (lambda d: d.update(name="a; b"), "cannot name a Verilog module"),
         (lambda d: d["integer"]["cells"][-1].update(sources=[10**6]), "does not come before"),
@@ -68,6 +72,6 @@ def test_rules_and_relations_of_format_1_still_open(tmp_path):
 def test_a_damaged_design_is_refused_with_the_reason(damage, reason, tmp_path):
     fields = json.loads(random_design(0).to_json())
     damage(fields)
-    (tmp_path / "design.json").write_text(json.dumps(fields))
+    (tmp_path / "design.json").write_text(json.dumps(fields).replace("1e+308", "1e999"))  # which no float holds
     with pytest.raises(InputError, match=reason):
         Design.load(tmp_path / "design.json")

@@ -1,6 +1,7 @@
 """The Design: a model in real numbers, the integer circuit made from it, and design.json."""
 
 import json
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -133,7 +134,7 @@ class Design:
         if content.count(b"{") > MAX_CELLS or content.count(b",") > MAX_NUMBERS:
             raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells or {MAX_NUMBERS:,} numbers.")
         try:
-            fields = json.loads(content, parse_constant=_refuse_constant, parse_int=_whole)
+            fields = json.loads(content, parse_constant=_refuse_constant, parse_int=_whole, parse_float=_finite)
             version = fields.get("format") if isinstance(fields, dict) else None
             if version != FORMAT:
                 remedy = ". Upgrade sheffer" * (isinstance(version, int) and version > FORMAT)
@@ -150,6 +151,10 @@ class Design:
 def _whole(digits: str) -> int | float:
     """One that no wire could hold is a real number."""
     return number if abs(number := int(digits)) < 1 << 63 else float(number)
+
+
+def _finite(digits: str) -> float:
+    return number if math.isfinite(number := float(digits)) else _refuse_constant(digits)
 
 
 def _refuse_constant(word: str) -> NoReturn:

@@ -53,6 +53,8 @@ def integer_bounds(
         return 0, 1
     if isinstance(cell, Table) and not 0 <= sources[0][0] <= sources[0][1] < len(cell.entries):
         raise ValueError(f"a table of {len(cell.entries)} entries is read at {sources[0]}")
+    if isinstance(cell, Slice) and (cell.width or 0) > MAX_BITS:
+        raise TooWideError(f"a wire needs {cell.width} bits, and the limit is {MAX_BITS}")
     if isinstance(cell, Shift) and sources[1][0] < 0:
         raise ValueError("a shift's amount may be negative")
     if isinstance(cell, Product) and not (

@@ -38,6 +38,10 @@ class Port:
             raise ValueError(f"port {self.name!r} needs labels, or an offset and a positive step")
         if self.labels is not None and (self.signed or not 0 < len(self.labels) <= 1 << self.bits):
             raise ValueError(f"port {self.name!r} cannot hold {len(self.labels)} labels in {self.bits} unsigned bits")
+        if not 0 <= (self.mantissa_bits or 0) <= self.bits:
+            raise ValueError(f"port {self.name!r} cannot have a mantissa of {self.mantissa_bits} bits")
+        if not self.code_range[0] <= (self.missing_code or 0) <= self.code_range[1]:
+            raise ValueError(f"port {self.name!r} cannot carry its missing code, {self.missing_code}")
 
     @classmethod
     def category(cls, name: str, labels: Sequence[str], *, gaps: bool = False) -> Self:
