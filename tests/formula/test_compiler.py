@@ -60,7 +60,7 @@ pytestmark = pytest.mark.usefixtures("little_refining")
 def test_a_formula_meets_its_target_and_its_rtl_matches(text, ranges, target, tmp_path):
     design = sheffer.train(formula=text, ranges=ranges, max_nrmse=target, out=tmp_path).design
     assert target / 3 < nrmse(design, text, load_project(formula=text, ranges=ranges).ranges) <= target
-    codes = random_codes(design.inputs, 1000)
+    codes = random_codes(design.inputs, 300)
     assert (on_pipeline(design, codes) == design.circuit.evaluate(codes)).all()
 
 

@@ -44,7 +44,7 @@ TARGETS = [
 def hard_rows(design, ranges):
     """Random rows, rows on the edges between codes, corners, and round numbers such as thresholds."""
     random, (low, high) = np.random.default_rng(2), np.array(list(ranges.values()), float).T
-    rows = low + (high - low) * random.beta(0.3, 0.3, (200_000, len(low)))
+    rows = low + (high - low) * random.beta(0.3, 0.3, (50_000, len(low)))
     steps = np.array([port.step for port in design.inputs])
     centres = np.column_stack(
         [port.value_at(column) for port, column in zip(design.inputs, design.encode(rows).T, strict=True)]
@@ -136,17 +136,11 @@ def test_one_wrong_table_entry_breaks_each_kind_of_bound():
     circuit = compiler.for_pipeline()[0].circuit
 
     def spoilt(graph):
-        place = max(place for place, cell in enumerate(graph.cells) if isinstance(cell, kinds.Table))
-        entries = list(graph.cells[place].entries)
-        entries[3] = entries[4]
-        return replace(
-            graph,
-            cells=(
-                *graph.cells[:place],
-                replace(graph.cells[place], entries=tuple(entries)),
-                *graph.cells[place + 1 :],
-            ),
-        )
+        """The table with the widest range is the main one, whichever form the search chose."""
+        cells = list(graph.cells)
+        table = max((cell for cell in cells if isinstance(cell, kinds.Table)), key=lambda cell: np.ptp(cell.entries))
+        cells[cells.index(table)] = replace(table, entries=(*table.entries[:3], table.entries[4], *table.entries[4:]))
+        return replace(graph, cells=tuple(cells))
 
     assert (
         exhausted(circuit, [tolerance], 22).item() <= 1

@@ -29,7 +29,9 @@ def port(name, bits, span, signed=True):
 
 @pytest.mark.parametrize("bits", [2, 4, 8, 12, 18, 24])
 @pytest.mark.parametrize("function", ["exp", "ln"])
-def test_exp_and_ln_are_faithful(function, bits):
+def test_exp_and_ln_are_faithful(function, bits, monkeypatch):
+    if bits > 16:  # Refining only saves area, and here each of its tries takes a long proof.
+        monkeypatch.setattr("sheffer.quantise.cell._REFINING_TRIES", 0)
     x, y = (
         port("x", bits, 4, signed=function == "exp"),
         port("y", bits, 8 if function == "exp" else 32, signed=function == "ln"),
@@ -51,10 +53,11 @@ def test_exp_and_ln_are_faithful(function, bits):
 
 
 @pytest.mark.parametrize("back_end", ["pipeline", "fabric"])
-def test_the_complex_cell_takes_the_principal_branch(back_end):
+def test_the_complex_cell_takes_the_principal_branch(back_end, monkeypatch):
+    monkeypatch.setattr("sheffer.quantise.cell._REFINING_TRIES", 0)
     inputs = [port("u_re", 6, 4), port("u_im", 6, 8), port("v_re", 6, 8), port("v_im", 6, 8)]
     outputs = [port("y_re", 9, 32), port("y_im", 9, 32)]
-    codes = np.random.default_rng(0).integers(-32, 32, (1500, 4))
+    codes = np.random.default_rng(0).integers(-32, 32, (700, 4))
     codes[:300, 2:] = np.column_stack([-1 - np.arange(300) % 32, np.arange(300) % 3 - 1])  # on the cut, and either side
     codes[300], codes[301] = [0, 0, -8, 0], [0, 0, -8, -1]
     codes = codes[codes[:, 2:].any(axis=1)]

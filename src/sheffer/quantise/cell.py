@@ -21,6 +21,7 @@ _ROWS = 1 << 14
 _FAITHFUL = 0.999  # steps
 _SAMPLED = 0.85  # steps, which leaves room for the codes that were not tried
 _EXHAUSTIVE_BITS = 16
+_SETTLING_TRIES, _REFINING_TRIES = 20, 12
 
 
 class Options(TypedDict, total=False):
@@ -102,8 +103,8 @@ def _bare(
                 weights = np.ones((_ROWS, 1)) / steps**2 / _ROWS
                 datapath = Datapath(graph, variables, rows, outputs, weights, worst_case=True, share=True)
             search = Search(datapath, measure, 1.0, dsp=options.get("dsp", False), bram=options.get("bram", False))
-            search.settle(20)
-            search.refine(12)
+            search.settle(_SETTLING_TRIES)
+            search.refine(_REFINING_TRIES)
             if search.best and search.best.error <= 1:
                 return replace(search.best.circuit.design, name=name)
     except TooWideError as error:
