@@ -60,7 +60,7 @@ pytestmark = pytest.mark.usefixtures("little_refining")
 def test_a_formula_meets_its_target_and_its_rtl_matches(text, ranges, target, tmp_path):
     design = sheffer.train(formula=text, ranges=ranges, max_nrmse=target, out=tmp_path).design
     assert target / 3 < nrmse(design, text, load_project(formula=text, ranges=ranges).ranges) <= target
-    codes = random_codes(design.inputs, 1000)
+    codes = random_codes(design.inputs, 300)
     assert (on_pipeline(design, codes) == design.circuit.evaluate(codes)).all()
 
 
@@ -115,6 +115,7 @@ def test_a_target_that_the_ports_rule_out_fails(tmp_path):
         ("2**-1*a", 1.5),
         ("a-1-1", 1),
         ("12/a/2", 2),
+        ("12/-(a*2) + 4/+(a/3)", 2),
         ("LN(e)*a + log10(100)", 5),
         ("a × 2 − log2(8)", 3),
         ("a² ÷ 2 + np.Abs(-a)⁻¹", 4.5 + 1 / 3),

@@ -38,6 +38,10 @@ class Port:
             raise ValueError(f"port {self.name!r} needs labels, or an offset and a positive step")
         if self.labels is not None and (self.signed or not 0 < len(self.labels) <= 1 << self.bits):
             raise ValueError(f"port {self.name!r} cannot hold {len(self.labels)} labels in {self.bits} unsigned bits")
+        if not 0 <= (self.mantissa_bits or 0) <= self.bits:
+            raise ValueError(f"port {self.name!r} cannot have a mantissa of {self.mantissa_bits} bits")
+        if not self.code_range[0] <= (self.missing_code or 0) <= self.code_range[1]:
+            raise ValueError(f"port {self.name!r} cannot carry its missing code, {self.missing_code}")
 
     @classmethod
     def category(cls, name: str, labels: Sequence[str], *, gaps: bool = False) -> Self:
@@ -58,6 +62,12 @@ class Port:
         """The codes that stand for a value."""
         low, high = self.code_range
         return (0, len(self.labels) - 1) if self.labels else (low + (self.missing_code is not None), high)
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        """The least and the largest value that a code stands for."""
+        low, high = self.value_at(np.array(self.value_codes)).tolist()
+        return low, high
 
     def _nearest(self, values: Array) -> Array:
         steps = (values - (self.offset or 0)) / (self.step or 1)
@@ -144,6 +154,11 @@ def described(ports: Sequence[Port], row: Iterable[float]) -> dict[str, float | 
         port.name: None if math.isnan(value) else port.labels[int(value)] if port.labels else float(value)
         for port, value in zip(ports, row, strict=True)
     }
+
+
+def point_text(names: Iterable[str], row: Iterable[float]) -> str:
+    """A row of inputs for a message, to six digits."""
+    return ", ".join(f"{name} = {value:.6g}" for name, value in zip(names, row, strict=True))
 
 
 def in_words(values: Mapping[str, float | str | None]) -> str:

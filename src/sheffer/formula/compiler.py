@@ -8,6 +8,7 @@ import numpy as np
 
 from sheffer.cells import Port, kinds
 from sheffer.cells.kinds import Array
+from sheffer.cells.ports import point_text
 from sheffer.errors import CheckError, InputError
 from sheffer.formula.algebra import Style
 from sheffer.formula.calculator import CONSTANTS
@@ -18,7 +19,7 @@ from sheffer.formula.syntax import Formula, spelled
 from sheffer.formula.translate import Ranges, translate
 from sheffer.quantise import Compiler, Goal, Variable
 
-_EXACT_ROWS = 24
+_EXACT_ROWS, _EXACT_TREE_ROWS = 24, 4
 _EXACT_DIGITS = 100
 _NOISE = 0.02  # of the allowed error, which floating point itself may take
 
@@ -75,11 +76,8 @@ class FormulaCompiler(Compiler):
         graph = self.judge.graph
         if self._complex or any(isinstance(cell, kinds.Limit) for cell in graph.cells):
             return graph.evaluate(rows)
-        values = np.column_stack(
-            np.broadcast_arrays(*outputs_at(self._formula, dict(zip(self._ranges, rows.T, strict=True))), rows[:, 0])[
-                :-1
-            ]
-        )
+        outputs = outputs_at(self._formula, dict(zip(self._ranges, rows.T, strict=True)))
+        values = np.column_stack([np.broadcast_to(output, len(rows)) for output in outputs])
         unknown = ~np.isfinite(values).all(axis=1)
         values[unknown] = graph.evaluate(rows[unknown])
         return values
@@ -92,7 +90,7 @@ class FormulaCompiler(Compiler):
         ]
 
     def _place(self, row: Array) -> str:
-        return ", ".join(f"{spelled(name)} = {value:.6g}" for name, value in zip(self._ranges, row, strict=True))
+        return point_text(map(spelled, self._ranges), row)
 
     def _check_sizes(self, goal: Goal) -> None:
         for name, values, deviation in zip(self._formula, self.judge.truth.T, self.judge.deviations, strict=True):
@@ -120,17 +118,8 @@ class FormulaCompiler(Compiler):
         for number, (row, found, written, most) in enumerate(
             zip(rows, values, self.truth(rows), np.broadcast_to(allowed, values.shape), strict=True)
         ):
-            with mpmath.workdps(_EXACT_DIGITS):
-                exact = (
-                    []
-                    if self._complex
-                    else [
-                        outputs_at(
-                            self._formula, dict(zip(self._ranges, map(mpmath.mpf, row), strict=True)), exact=True
-                        )
-                    ]
-                )
-            exact += [self._trees.values(self._roots, row)] if self._roots and number < 4 else []
+            exact = self._exact_as_written(row)
+            exact += [self._trees.values(self._roots, row)] if self._roots and number < _EXACT_TREE_ROWS else []
             for wanted in np.array(exact, complex):
                 if not (np.abs(wanted.imag) <= _NOISE * most).all():
                     raise InputError(
@@ -143,9 +132,21 @@ class FormulaCompiler(Compiler):
                         "stands for 1 - cos(x)."
                     )
 
+    def _exact_as_written(self, row: Array) -> list[list[Any]]:
+        """The outputs in mpmath, or nothing where only a limit gives them, as for 0/0 or 0·ln 0."""
+        if self._complex:
+            return []
+        variables = dict(zip(self._ranges, map(mpmath.mpf, row), strict=True))
+        try:
+            with mpmath.workdps(_EXACT_DIGITS):
+                outputs = outputs_at(self._formula, variables, exact=True)
+        except ZeroDivisionError:
+            return []
+        return [] if any(map(mpmath.isnan, outputs)) else [outputs]
+
 
 def _variable(name: str, low: float, high: float, port: Port | None) -> Variable:
     if port is not None and port.clipped(np.array([low, high])).any():
-        first, last = port.value_at(np.array(port.value_codes))
+        first, last = port.value_range
         raise InputError(f"The port of {name} spans {first:g} to {last:g}, less than its range of {low:g} to {high:g}.")
     return Variable(name, low, high, port)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sheffer.cells import Design, IntegerBuilder, Port, kinds
+from sheffer.cells import Design, IntegerBuilder, Port
 from sheffer.cells.intervals import width
 from sheffer.cells.rewrites import narrow_inputs, trailing_zeros
 from sheffer.quantise.curves import Curve, line
@@ -23,7 +23,15 @@ from sheffer.quantise.fixed import (
     truncated,
     worthwhile_step,
 )
-from sheffer.quantise.ports import aligned_port, open_port, repeating_span, threshold_span, thresholds_of
+from sheffer.quantise.ports import (
+    aligned_port,
+    filled_input,
+    open_port,
+    output_port,
+    repeating_span,
+    threshold_span,
+    thresholds_of,
+)
 from sheffer.quantise.record import Circuit, Part, Stage
 from sheffer.quantise.terms import Term
 from sheffer.quantise.wires import Wire
@@ -84,14 +92,8 @@ class _Wiring:
         prices: Mapping[Part, Prices],
         made: Stages,
     ) -> None:
-        self.datapath, self.ports, self.fixed, self.unsettled, self.prices, self.made = (
-            datapath,
-            ports,
-            fixed,
-            unsettled,
-            prices,
-            made,
-        )
+        self.datapath, self.prices, self.made = datapath, prices, made
+        self.ports, self.fixed, self.unsettled = ports, fixed, unsettled
         self.builder = IntegerBuilder([port.code_range for port in ports])
         self.circuit = Circuit(datapath.graph, datapath.box, datapath.wires, datapath.outputs)
         self.values: dict[Wire, Fixed] = {}
@@ -115,15 +117,10 @@ class _Wiring:
         value = self.values[wire]
         if isinstance(port, str):
             wanted = worthwhile_step(wire.importance.sum(), self.prices[wire, wire].error, _OUTPUT_BIT_LUTS)
-            exact, value = (
-                value,
-                truncated(self.builder, value, doublings(value.step, min(wanted, (wire.high - wire.low) / 2 or 1))),
-            )
-            self.circuit.slips[wire] += abs(value.step - exact.step) / 2
-            low, high = self.builder.ranges[value.place]
-            return value.place, Port(
-                name=port, bits=width(low, high), signed=low < 0, offset=value.offset, step=value.step
-            )
+            drop = doublings(value.step, min(wanted, (wire.high - wire.low) / 2 or 1))
+            short = truncated(self.builder, value, drop)
+            self.circuit.slips[wire] += abs(short.step - value.step) / 2
+            return short.place, output_port(self.builder, port, short)
 
         def fitted(builder: IntegerBuilder, source: Fixed) -> Fixed:
             return rounded(builder, source, port.offset or 0, doublings(source.step, port.step or 1))
@@ -143,16 +140,12 @@ class _Wiring:
                 result = build(builder, replace(source, place=builder.input(0)))
             self.made[key] = Stage(builder.graph([result.place]), own, codes, result, curve)
         stage = self.circuit.stages[part] = self.made[key]
-        (place,) = self.builder.copy(
-            stage.graph, lambda _, cell: source.place if isinstance(cell, kinds.Input) else None
-        )
+        (place,) = self.builder.call(stage.graph, source.place)
         return replace(stage.result, place=place)
 
     def _input(self, wire: Wire) -> Fixed:
-        port, code = self.ports[wire.port], self.builder.input(wire.port)
-        if wire.fill is not None and port.missing_code is not None:
-            stand_in = self.builder.const(int(port.encode(np.array(wire.fill))))
-            code = self.builder.select(self.builder.compare(code, port.missing_code + 1), code, stand_in)
+        port = self.ports[wire.port]
+        code = filled_input(self.builder, wire.port, port, wire.fill)
         if port.labels is None and (variable := self.datapath.variables[wire.port]).port:
             # The user's port may reach beyond the range that the tables are made for.
             ends = port.encode(np.array([variable.low, variable.high])).tolist()
@@ -206,10 +199,8 @@ class _Wiring:
 
     def _product(self, wire: Wire) -> Fixed:
         def operand(factor: Wire, other: Wire) -> Fixed:
-            importance, prices = (
-                float(wire.importance @ np.nan_to_num(other.values, posinf=0, neginf=0) ** 2),
-                self.prices[wire, factor],
-            )
+            prices = self.prices[wire, factor]
+            importance = float(wire.importance @ np.nan_to_num(other.values, posinf=0, neginf=0) ** 2)
             size = max(abs(factor.low), abs(factor.high))
             # A bit of one operand costs a LUT for each bit of the other, which has about as many.
             bits = max(math.log2(size / worthwhile_step(importance, prices.error, 10)), 1)
@@ -256,11 +247,8 @@ class _Wiring:
 
     def _gate(self, wire: Wire) -> Fixed:
         assert wire.gate
-        return Fixed(
-            self.builder.add(replace(wire.gate, sources=tuple(self.values[truth].place for truth in wire.operands))),
-            0,
-            1,
-        )
+        truths = tuple(self.values[truth].place for truth in wire.operands)
+        return Fixed(self.builder.add(replace(wire.gate, sources=truths)), 0, 1)
 
     def _select(self, wire: Wire) -> Fixed:
         condition, if_true, if_false = (self.values[operand] for operand in wire.operands)

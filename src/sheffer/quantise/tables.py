@@ -13,11 +13,12 @@ from numpy.polynomial.polynomial import polyval
 
 from sheffer.cells import IntegerBuilder
 from sheffer.cells.cost import adder_luts
-from sheffer.cells.kinds import Array, Cell, Input
+from sheffer.cells.kinds import Array
 from sheffer.quantise.fixed import Choice, Fixed, Prices, doublings, product, stored, worthwhile_step
 from sheffer.quantise.targets import GRID_BITS, MAX_ADDRESS_BITS, PROBES, Target, bits_for, changing_bits
 
 _WIDEST_CHUNK = 4
+_GAUSS = {degree: (leggauss(degree + 1)[0] + 1) / 2 for degree in (1, 2, 3)}  # nodes, between 0 and 1
 
 
 def table_choices(target: Target, unit: float, prices: Prices) -> Iterator[Choice]:
@@ -82,9 +83,8 @@ def _multipartite(target: Target, unit: float, prices: Prices) -> Choice:
         costs = (luts + error + rounding + best[position + chunk[:, 0]]).reshape(-1, len(steps))
         better = costs.min(axis=0) < best[position]
         best[position, better] = costs.min(axis=0)[better]
-        picks[position, better] = (np.column_stack(divmod(costs.argmin(axis=0), segments.size)) + np.array([1, 0]))[
-            better
-        ]
+        chunk_places, segment_bits = divmod(costs.argmin(axis=0), segments.size)
+        picks[position, better] = np.column_stack([chunk_places + 1, segment_bits])[better]
 
     address = np.arange(1, min(deepest, MAX_ADDRESS_BITS) + 1)[:, None]
     bits = bits_for(np.ptp(target.grid), steps)
@@ -166,9 +166,6 @@ def _polynomial(target: Target, unit: float, prices: Prices, degree: int, addres
     return Choice(float(costs.min()), build)
 
 
-_GAUSS = {degree: (leggauss(degree + 1)[0] + 1) / 2 for degree in (1, 2, 3)}
-
-
 def _assemble(
     target: Target, address_bits: int, step: float, prices: Prices, rest: tuple[IntegerBuilder, int] | None
 ) -> Fixed:
@@ -183,11 +180,7 @@ def _assemble(
     if rest is not None:
         graph = rest[0].graph([rest[1]])
         wanted -= graph.evaluate(codes.astype(np.int64).reshape(-1, 1)).reshape(codes.shape)
-
-        def wired(_: int, cell: Cell) -> int | None:
-            return target.place if isinstance(cell, Input) else None
-
-        terms = builder.copy(graph, wired)
+        terms = builder.call(graph, target.place)
     means, lift = wanted.mean(axis=1), 0.0
     if target.has_free_offset:
         # The wire's offset is a real number, so it can go where the entries that matter round best.
