@@ -123,13 +123,7 @@ def split_table(
     if named:
         columns = _with_named(table, columns, named, names, train)
         others = replace(whole, frame=whole.frame.drop(table.frame.index))
-        unlabelled = real_rows(others, columns)
-        usable = _is_complete(unlabelled, columns)
-        if group and groups is not None:
-            usable &= ~np.isin(_group_keys(others, group), groups[held_out])
-        unlabelled = unlabelled[usable]
-        if len(usable):
-            notes.append(f"{len(usable)} row(s) of {table.source} have no target. Only soft rules learn from them.")
+        unlabelled = _unlabelled(others, columns, group, None if groups is None else groups[held_out], notes)
     x = real_rows(table, columns)
     test_rows = _test_rows(test, columns, goals, notes) if test else Rows(x[held_out], y[held_out])
     parts = Rows(x[train], y[train]), Rows(x[validation], y[validation])
@@ -151,6 +145,19 @@ def _with_named(
     if empty := [own.name for own in columns if own.labels == ()]:
         raise InputError(f"A rule reads {empty[0]!r}, which is empty in the training rows.")
     return [replace(own, gaps=True) if own.labels and found.get(own.name) else own for own in columns]
+
+
+def _unlabelled(
+    table: Table, columns: Sequence[Column], group: str | None, test_groups: Array | None, notes: list[str]
+) -> Array:
+    """Of the rows with no target, those that are complete and in no group that is held out."""
+    x = real_rows(table, columns)
+    usable = _is_complete(x, columns)
+    if group and test_groups is not None:
+        usable &= ~np.isin(_group_keys(table, group), test_groups)
+    if len(x):
+        notes.append(f"{len(x)} row(s) of {table.source} have no target. Only soft rules learn from them.")
+    return x[usable]
 
 
 def _fold(y: Array, target: Column, groups: Array | None, fold: tuple[int, int], seed: int) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ _MOST_DRESSED_LABELS = 12  # a few, such as 1st and 2nd, are categories
 _ID_NAME = r"^\(column |^unnamed|^index$|\b(u{0,2}id|udi|idx|serial)\b"
 _COUNTER_NAME = r"\b(index|row|no|nr|number|sample)\b|#"
 _DATE = r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\3(\d\d){1,2})([ T].*)?"
-_DOUBTS = ("being an id or a row number", "holding dates")
+_IS_ID, _IS_DATE = "being an id or a row number", "holding dates"
 
 
 def holds_numbers(table: Table, name: str) -> bool:
@@ -65,20 +65,20 @@ def features_of(
             counting = bool((np.diff(values) == 1).all())
             # To a law, a count may be the time. In a sorted table of classes, it gives the answer away.
             is_id = _is_id(name, values) or (counting and for_classes and values[0] in (0, 1) and len(names) > 1)
-            fault = _DOUBTS[0] if is_id and name not in kept else None
+            fault = _IS_ID if is_id and name not in kept else None
             if counting and not is_id:
                 notes.append(f"{name!r} counts up from row to row. If it only numbers them, --ignore it.")
         else:
             levels = len(column.labels)
             fault = "holding too many different texts" if levels > min(MAX_CATEGORIES, len(train) / 2) else None
             if not fault and levels > 1 and name not in kept and all(re.fullmatch(_DATE, own) for own in column.labels):
-                fault = _DOUBTS[1]
+                fault = _IS_DATE
         if fault or levels < 2:
             faults.setdefault("being constant" if levels < 2 else str(fault), []).append(repr(name))
         else:
             columns.append(column)
     for fault, dropped in faults.items():
-        remedy = " --keep takes one back." * (fault in _DOUBTS)
+        remedy = " --keep takes one back." * (fault in (_IS_ID, _IS_DATE))
         notes.append(f"Left out {len(dropped)} column(s), for {fault}: {some_of(dropped)}.{remedy}")
     return columns
 
