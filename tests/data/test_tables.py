@@ -186,8 +186,9 @@ def test_workbooks_and_parquet_read_as_the_csv_does(tmp_path):
         np.testing.assert_array_equal([table.numbers("size"), table.numbers("mass kg")], frame.iloc[:, :2].T)
         assert labels_of(table, "kind") == {"a b": 2, "c": 1}
     assert table.where(1, "size").endswith("row 5, column 'size'")
-    with pytest.raises(InputError, match=r"'Data', 'Notes'. Name one, as in .*t.xlsx#Data"):
-        read_table(tmp_path / "t.xlsx")
+    for name in ("t.xlsx", "t.xlsx#dta"):
+        with pytest.raises(InputError, match=r"'Data', 'Notes'. Name one, as in .*t.xlsx#Data"):
+            read_table(tmp_path / name)
     for name in ("bad.xlsx", "bad.parquet", "bad.csv.gz"):
         with pytest.raises(InputError, match="Cannot read"):
             table_of(tmp_path, CLEAN, name)

@@ -47,6 +47,7 @@ def _of_frame(frame: pd.DataFrame, source: str) -> Table:
 
 
 def _text_file(source: str | Path) -> bytes:
+    """A first pass keeps nothing, so that a file over the limits is refused without filling the memory."""
     opened: Callable[[], Any] = partial(gzip.open if str(source).lower().endswith(".gz") else open, source, "rb")
     if Path(source).is_file():  # A pipe can be read only once.
         with opened() as file:
@@ -68,14 +69,26 @@ def _sheet(path: str, wanted: str | None) -> bytes:
 
     _check_book(path)
     try:
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+        with pd.ExcelFile(path, engine="calamine") as book:
+            sheets = _filled_sheets(book, wanted)
     except (CalamineError, ValueError) as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}.") from error
-    filled = [name for name, cells in sheets.items() if not cells.empty]
-    chosen = [name for name in filled if wanted is None or fold(name) == fold(wanted)]
-    if len(chosen) != 1 and filled:
-        raise InputError(f"{path} has the sheets {', '.join(map(repr, filled))}. Name one, as in {path}#{filled[0]}.")
+    chosen = [name for name in sheets if wanted is None or fold(name) == fold(wanted)]
+    if len(chosen) != 1 and sheets:
+        names = list(sheets)
+        raise InputError(f"{path} has the sheets {', '.join(map(repr, names))}. Name one, as in {path}#{names[0]}.")
     return sheets[chosen[0]].to_csv(header=False, index=False, sep="\t").encode() if chosen else b""
+
+
+def _filled_sheets(book: pd.ExcelFile, wanted: str | None) -> dict[str, pd.DataFrame]:
+    """Only the ``wanted`` one, if it is there and holds something."""
+
+    def filled(names: list[str]) -> dict[str, pd.DataFrame]:
+        sheets = {name: pd.read_excel(book, name, header=None, dtype=object, na_filter=False) for name in names}
+        return {name: cells for name, cells in sheets.items() if not cells.empty}
+
+    named = filled([name for name in book.sheet_names if wanted and fold(name) == fold(wanted)])
+    return named if len(named) == 1 else filled(book.sheet_names)
 
 
 def _check_book(path: str) -> None:
