@@ -1,8 +1,7 @@
 """A rule whose names have been looked up: connectives and quantifiers over atoms."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from sheffer.logic.syntax import Node
 
@@ -83,6 +82,12 @@ def pieces(formula: Formula) -> Iterator[Formula]:
             yield from pieces(part)
 
 
+def comparisons_of(name: str, formulas: Iterable[Formula]) -> list[AtLeast]:
+    """Those that read a column."""
+    atoms = (piece for formula in formulas for piece in pieces(formula) if isinstance(piece, AtLeast))
+    return [atom for atom in atoms if any(call.name == name for call, _ in atom.terms)]
+
+
 def calls_in(formula: Formula) -> list[Call]:
     """The columns, functions and learned predicates that a formula's atoms read."""
     found: list[Call] = []
@@ -94,7 +99,7 @@ def calls_in(formula: Formula) -> list[Call]:
     return found
 
 
-def closed(formula: Formula, free: Any) -> Formula:
+def closed(formula: Formula, free: Collection[str]) -> Formula:
     """Free variables are read as `forall`."""
     if not free:
         return formula

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -68,9 +68,6 @@ class Relations(Learned):
     """Of facts. Every predicate and function is listed, with its arity."""
 
     constants: tuple[str, ...]
-
-
-Kind = TypeVar("Kind", Knowledge, Relations)
 
 
 def stored_in[Kind: (Knowledge, Relations)](design: Design, kind: type[Kind]) -> Kind | None:

@@ -18,7 +18,7 @@ from sheffer.cells.intervals import width
 from sheffer.cells.kinds import Array
 from sheffer.cells.ports import described, in_words
 from sheffer.errors import InputError
-from sheffer.logic.formulas import AtLeast, Formula, calls_in, pieces
+from sheffer.logic.formulas import Formula, calls_in, comparisons_of
 from sheffer.logic.gates import CodeGates, RealGates, Wire, first_code, least_true
 from sheffer.logic.ports import SLACK
 from sheffer.logic.rows import is_broken
@@ -51,22 +51,17 @@ def _demands(book: Rulebook) -> list[_Demands]:
         outputs = book.outputs_in(rule)
         if len(outputs) != 1:
             raise InputError(f"The must-rule `{title}` has to speak of one target, and it speaks of {len(outputs)}.")
-        if any(len(atom.terms) > 1 for atom in _tests_of(outputs[0], [rule])):
+        if any(len(atom.terms) > 1 for atom in comparisons_of(outputs[0], [rule])):
             raise InputError(
                 f"The must-rule `{title}` can compare {outputs[0]} only with a number. `sheffer prove` can check it."
             )
         by_output.setdefault(outputs[0], []).append((title, rule))
     demands = []
     for name, rules in by_output.items():
-        cuts = sorted({least_true(atom) for atom in _tests_of(name, [rule for _, rule in rules])})
+        cuts = sorted({least_true(atom) for atom in comparisons_of(name, [rule for _, rule in rules])})
         zones = range(len(labels)) if (labels := book.columns[name].labels) else [-math.inf, *cuts]
         demands.append(_Demands(name, rules, list(zones)))
     return demands
-
-
-def _tests_of(name: str, rules: Sequence[Formula]) -> list[AtLeast]:
-    atoms = (piece for rule in rules for piece in pieces(rule) if isinstance(piece, AtLeast))
-    return [atom for atom in atoms if any(call.name == name for call, _ in atom.terms)]
 
 
 def _wires(builder: Builder, ports: Sequence[Port]) -> dict[str, Wire]:
@@ -74,12 +69,16 @@ def _wires(builder: Builder, ports: Sequence[Port]) -> dict[str, Wire]:
 
 
 def _codes_where(
-    demands: _Demands, ports: Sequence[Port], wanted: Callable[[Builder, list[int]], int], **reading: float
+    demands: _Demands,
+    ports: Sequence[Port],
+    wanted: Callable[[Builder, list[int]], int],
+    slack: float,
+    surely: bool = False,
 ) -> list[int] | None:
     """Legal codes on which the forbidden zones are as ``wanted``."""
     builder = IntegerBuilder([port.code_range for port in ports])
     wires = _wires(builder, ports)
-    gates = partial(CodeGates, builder, wires, slack=reading["slack"], surely=bool(reading.get("surely")))
+    gates = partial(CodeGates, builder, wires, slack=slack, surely=surely)
     found = wanted(builder, demands.forbidden(builder, gates))
     legal = [gates().is_legal(wire) for wire in wires.values()]
     return raising_codes(builder.graph([builder.joined("and", [found, *legal])]), builder.code_ranges)
@@ -155,9 +154,9 @@ def overridden(model: Design, book: Rulebook, fixed: Sequence[str] = ()) -> Desi
             codes[number] = _class(on_codes(), Wire(codes[number], port), code_bans, choosing)
             continue
         if port.name not in fixed:
-            ports[number], codes[number] = port, _ = _reaching(integer, port, codes[number], demands.zones[1:])
-        starts = [port.value_codes[0], *(first_code(port, zone) for zone in demands.zones[1:]), port.value_codes[1] + 1]
-        spans = [(low, after - 1) for low, after in pairwise(starts)]
+            port, codes[number] = _reaching(integer, port, codes[number], demands.zones[1:])
+            ports[number] = port
+        spans = _code_spans(port, demands.zones[1:])
         _check_codes(demands, model.inputs, [low <= high for low, high in spans], slack)
         codes[number] = _quantity(integer, codes[number], spans, code_bans)
         ends = pairwise([*demands.zones, math.inf])
@@ -217,10 +216,15 @@ def _quantity(builder: Builder, value: int, spans: Sequence[tuple[float, float]]
     return result
 
 
+def _code_spans(port: Port, cuts: Sequence[float]) -> list[tuple[int, int]]:
+    """Each zone's first and last code. The last is below the first in a zone that has none."""
+    starts = [port.value_codes[0], *(first_code(port, cut) for cut in cuts), port.value_codes[1] + 1]
+    return [(low, after - 1) for low, after in pairwise(starts)]
+
+
 def _reaching(builder: IntegerBuilder, port: Port, code: int, cuts: Sequence[float]) -> tuple[Port, int]:
     """The port and its cell or, if some zone has no code, a wider and finer port with one on a threshold."""
-    starts = [port.value_codes[0], *(first_code(port, cut) for cut in cuts), port.value_codes[1] + 1]
-    if all(a < b for a, b in pairwise(starts)):
+    if all(low <= high for low, high in _code_spans(port, cuts)):
         return port, code
     assert port.step and port.offset is not None
     anchor = min(pairwise([*cuts, math.inf]), key=lambda ends: ends[1] - ends[0])[0]

@@ -114,10 +114,15 @@ def first_weights(book: Rulebook, random: np.random.Generator) -> dict[str, Arra
     return weights
 
 
+def _rows_within(most_groundings: int, formula: Formula) -> int:
+    """How many rows each of its variables can range over."""
+    variables = groundings(formula, lambda _: 2).bit_length() - 1
+    return int(most_groundings ** (1 / max(variables, 1)))
+
+
 def satisfaction(book: Rulebook, formula: Formula, values: Mapping[str, Array]) -> float:
     """A closed formula's truth on those rows or, if it speaks of several at once, on as many as is quick."""
-    variables = max(groundings(formula, lambda _: 2).bit_length() - 1, 1)
-    rows = int((4 * GROUNDINGS_AT_ONCE) ** (1 / variables))
+    rows = _rows_within(4 * GROUNDINGS_AT_ONCE, formula)
     world = RowWorld(book, {name: own[:rows] for name, own in values.items()})
     return float(np.clip(Semantics(world, book.knowledge)(formula), 0, 1))
 
@@ -130,8 +135,7 @@ def row_truths(book: Rulebook, formula: Formula, values: Mapping[str, Array]) ->
         first, *others = formula.variables
         at = {first: np.arange(count)}
         formula = Quantified(formula.op, tuple(others), formula.body) if others else formula.body
-        depth = max(groundings(formula, lambda _: 2).bit_length() - 1, 1)
-        world.rows = min(count, max(int(_MOST_OTHER_ROWS ** (1 / depth)), 2))
+        world.rows = min(count, max(_rows_within(_MOST_OTHER_ROWS, formula), 2))
     least, most = (np.broadcast_to(t, count).clip(0, 1) for t in Semantics(world, book.knowledge).bounds(formula, at))
     return least, most
 

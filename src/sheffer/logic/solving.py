@@ -1,7 +1,7 @@
 """Finding inputs: codes that raise a small graph's output, and real values for codes."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice, product
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from sheffer.cells import Graph, Port, kinds
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError
-from sheffer.logic.formulas import AtLeast, Formula, pieces
+from sheffer.logic.formulas import Formula, comparisons_of
 
 _MOST_TRIES = 20_000
 _SOLVER_EFFORT = 50_000_000  # in Z3's own count, so that the answer does not depend on the machine
@@ -54,13 +54,12 @@ def raising_codes(graph: Graph, code_ranges: Sequence[tuple[int, int]]) -> list[
 
 
 def witness(
-    ports: Sequence[Port], codes: Sequence[int], formulas: Iterable[Formula], shows: Callable[[Array], Array]
+    ports: Sequence[Port], codes: Sequence[int], formulas: Sequence[Formula], shows: Callable[[Array], Array]
 ) -> Array | None:
     """Values that encode to those codes, and that ``shows`` accepts. Short ones come first, and then thresholds."""
-    atoms = [piece for formula in formulas for piece in pieces(formula) if isinstance(piece, AtLeast)]
     choices = []
     for port, code in zip(ports, codes, strict=True):
-        own = [atom for atom in atoms if any(call.name == port.name for call, _ in atom.terms)]
+        own = comparisons_of(port.name, formulas)
         values = [port.typical(code)]
         if own and code != port.missing_code:
             step, levels = port.step or 1, [atom.threshold for atom in own if len(atom.terms) == 1]

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from lark import Lark, Token, Tree, UnexpectedInput
@@ -92,6 +92,12 @@ def _error(where: str, problem: str, source: str, start: int, end: int) -> Input
     first = max(start - 60, 0)
     marks = " " * (start - first) + "^" * min(max(end - start, 1), 40)
     return InputError(f"{where}: {problem}\n  {source[first : start + 60]}\n  {marks}")
+
+
+def found_name(name: str, known: Collection[str]) -> str:
+    """The known name that is meant, allowing for letter case and spaces, or nothing."""
+    matches = [name] if name in known else [other for other in known if fold(other) == fold(name)]
+    return matches[0] if len(matches) == 1 else ""
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from sheffer.cells.kinds import Array
 from sheffer.data.dataset import Dataset, Rows
-from sheffer.logic.formulas import AtLeast, calls_in, pieces
+from sheffer.logic.formulas import calls_in, comparisons_of
 from sheffer.logic.fuzzy import Semantics
 from sheffer.logic.rows import SLOPE, RowWorld, first_weights, satisfaction
 from sheffer.logic.rulebook import Rulebook
@@ -89,11 +89,10 @@ class Guide:
         """For each rule and each of its columns: the edges of stretches that are drawn equally often; and if whole."""
         places, spans = {column.name: k for k, column in enumerate(self.data.inputs)}, []
         for formula in self.book.formulas:
-            atoms = [own for own in pieces(formula) if isinstance(own, AtLeast) and len(own.terms) == 1]
             own = {}
             for name in dict.fromkeys(call.name for call in calls_in(formula) if call.name in places):
                 column, values = self.book.columns[name], self.data.train.x[:20_000, places[name]]
-                levels = [atom.threshold for atom in atoms if atom.terms[0][0].name == name]
+                levels = [atom.threshold for atom in comparisons_of(name, [formula]) if len(atom.terms) == 1]
                 ends = [level + side * _BEYOND * column.deviation for level in levels for side in (-1, 1)]
                 if np.isfinite(values).any():
                     ends += np.nanquantile(values, [0.01, 0.99]).tolist()
