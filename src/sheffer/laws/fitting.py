@@ -10,7 +10,7 @@ import numpy as np
 
 from sheffer.cells.kinds import Array
 from sheffer.laws import kernels
-from sheffer.laws.expression import FUNCTIONS, Atom, Factor, Node, Term, nodes_of
+from sheffer.laws.expression import FUNCTIONS, ONE, Atom, Factor, Node, Term, group, nodes_of
 from sheffer.laws.numbers import powers, scales
 
 FREE_SCALE, FREE_POWER = 7.5, 6.5
@@ -170,6 +170,9 @@ class Sample:
 
     def values(self, law: Node) -> Array:
         return self.trace(Program(law, self.width)).atoms[law]
+
+    def product(self, *factors: Factor) -> Array:
+        return self.values(group(ONE.times(*factors)))
 
     def cost(self, law: Node, atoms: dict[Atom, Array]) -> float:
         """By the atoms' values, a pole or a kink among the rows costs more."""

@@ -65,12 +65,7 @@ class Library:
             join: x[a] + sign * x[b] for join, (a, b, sign) in zip(self._joins, pairs, strict=True)
         }
         plain, arguments = [(), *self._drawn(_MONOMIALS, 0.35)], self._drawn(_ARGUMENTS, 0.08)
-        self._values |= {
-            a: sample.values(group(Term(1.0, False, (Factor(a),))))
-            for m in motifs
-            for a, _, _ in m
-            if a not in self._values
-        }
+        self._values |= {a: sample.product(Factor(a)) for m in motifs for a, _, _ in m if a not in self._values}
         self._prices = np.array([*map(_price, arguments), *[1.0] * len(motifs)])
         self._arguments, plain = [*arguments, *motifs], [*plain, *motifs]
         self._inputs = self._products(self._arguments)

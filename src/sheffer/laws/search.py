@@ -13,6 +13,7 @@ from sheffer.laws.library import Library, motifs_of
 from sheffer.laws.moves import Moves
 from sheffer.laws.patterns import pattern_in, telling_columns
 from sheffer.laws.pool import Pool
+from sheffer.laws.screening import pursued, screened
 from sheffer.laws.snapping import settled, snapped
 from sheffer.laws.starts import exponential_start, monomial, peeled_starts, plain_starts
 from sheffer.laws.trees import tree_starts
@@ -125,7 +126,7 @@ class Search:
         sums = [fit for fit in starts if fit and fit.constants <= 2]
         fit = sums[self.random.integers(len(sums))] if sums else None
         for _ in range(_PURSUED):
-            laws = Moves(rows, fit, self.columns, library, self.random).pursued() if fit else ()
+            laws = pursued(Moves(rows, fit, self.columns, library, self.random)) if fit else ()
             fit = min(
                 filter(None, (settled(rows, law, False, 100) for law in laws)),
                 key=lambda f: f.length(len(rows)),
@@ -146,7 +147,7 @@ class Search:
         local = self.few.fit(parent.law, relative, 8)
         if math.isfinite(local.loss):
             moves = Moves(self.few, local, self.columns, self.library, self.random)
-            self._offer(moves.screened(3, 2), relative, 1)
+            self._offer(screened(moves, 3, 2), relative, 1)
             self._offer(moves.drawn(16), relative, 2)
 
     def _offer(self, laws: Iterable[Node], relative: bool | None, keep: int) -> None:

@@ -25,7 +25,7 @@ def monomial(sample: Sample, columns: Sequence[int]) -> Term:
         Factor(column, power, True) if column in sample.positive else Factor(column, float(round(power)))
         for column, power in zip(columns, powers, strict=True)
     )
-    values = sample.values(group(Term(1.0, False, factors)))
+    values = sample.product(*factors)
     return Term(float(np.nan_to_num(np.median(sample.y[usable] / values[usable]))) or 1.0, True, factors)
 
 
@@ -77,7 +77,7 @@ def peeled_starts(sample: Sample, product: Term, library: Library, random: np.ra
         and random.random() < 0.85
     )
     for front in dict.fromkeys([(), kept]):
-        y = sample.y / sample.values(group(Term(1.0, False, front)))
+        y = sample.y / sample.product(*front)
         sign = math.copysign(1, np.median(y))
         outers: list[tuple[Array, Array, Callable[[tuple[Term, ...]], Factor]]] = [
             (sign * y, np.ones(len(y)), lambda terms: Factor(group(*terms))),
@@ -93,9 +93,9 @@ def peeled_starts(sample: Sample, product: Term, library: Library, random: np.ra
             weights = np.abs(slopes) ** random.choice([0, 0.5, 1])
             shelf = library.terms if outer is outers[0][2] or random.random() < 0.35 else library.monomials
             if np.isfinite(inside * weights).all() and (terms := _selected(sample, shelf, inside, weights)):
-                bare = Term(1.0, False, (*front, outer(terms)))
-                values = sample.values(group(bare))
-                yield group(Term(float(np.nan_to_num(np.median(sample.y / values))) or 1.0, True, bare.factors))
+                factors = (*front, outer(terms))
+                values = sample.product(*factors)
+                yield group(Term(float(np.nan_to_num(np.median(sample.y / values))) or 1.0, True, factors))
 
 
 def exponential_start(sample: Sample, columns: Sequence[int], shelf: Shelf) -> Node:
@@ -103,7 +103,7 @@ def exponential_start(sample: Sample, columns: Sequence[int], shelf: Shelf) -> N
     positive = [column for column in columns if column in sample.logged]
     sizes, weights = np.log(np.abs(sample.y) + sample.floor), np.ones(len(sample))
     rising = Factor(Node("exp", _selected(sample, shelf, sizes, weights, sample.columns[1, positive])))
-    rest = Sample(sample.x, np.nan_to_num(sample.y / sample.values(group(ONE.times(rising)))), sample.meter)
+    rest = Sample(sample.x, np.nan_to_num(sample.y / sample.product(rising)), sample.meter)
     return group(monomial(rest, positive).times(rising))
 
 
