@@ -62,7 +62,16 @@ def test_a_jump_is_an_approximation_until_it_is_cut_into_pieces():
     assert fit == "exact" and switch.expression(SYMBOLS) == truth
 
 
-@pytest.mark.parametrize(("x", "y"), [([1, 2], [1, 2]), ([1, 2, 3], [1, 2, np.nan]), (["a"] * 3, [1, 2, 3])])
+def test_a_law_takes_rows_like_those_that_it_was_found_on():
+    x = np.linspace(1, 3, 50)
+    law = find_law(x, 3 * x**2, effort=0.01).law
+    assert law([2, 5]) == pytest.approx([12, 75]) and law([[2]]) == pytest.approx([12]) and not len(law([]))
+    for rows in (np.ones((4, 2)), np.ones((4, 0)), 2.0):
+        with pytest.raises(InputError, match="takes rows of 1 number"):
+            law(rows)
+
+
+@pytest.mark.parametrize(("x", "y"), [(1, 2), ([1, 2], [1, 2]), ([1, 2, 3], [1, 2, np.nan]), (["a"] * 3, [1, 2, 3])])
 def test_rows_that_hold_no_law_are_refused(x, y):
     with pytest.raises(InputError, match="A law needs"):
         find_law(x, y)

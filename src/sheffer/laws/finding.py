@@ -36,7 +36,13 @@ class Law:
     """Each atom's, on those rows."""
 
     def __call__(self, x: Array) -> Array:
-        blocks = np.array_split(np.asarray(x, float), 1 + len(x) // 20_000)
+        x, width = np.asarray(x, float), sum(isinstance(atom, int) for atom in self.values)
+        x = x[:, None] if x.ndim == 1 == width else x
+        if x.shape[1:] != (width,):  # The kernels do not check their indices.
+            raise InputError(f"This law takes rows of {width} number(s), not an array of shape {x.shape}.")
+        if not len(x):
+            return np.zeros(0)
+        blocks = np.array_split(x, 1 + len(x) // 20_000)
         with np.errstate(all="ignore"):
             return np.concatenate([Sample(rows, np.ones(len(rows)), Meter()).values(self.tree) for rows in blocks])
 
@@ -67,7 +73,7 @@ def find_law(x: Any, y: Any, *, effort: float = 1.0, seed: int = 0) -> Finding:
     """Search for ``y = f(x)``, where x has a column for each input. It takes up to a minute times ``effort``."""
     try:
         x, y = np.array(x, float), np.array(y, float)
-        x = x.reshape(len(y), -1) if y.ndim == 1 and len(x) == len(y) >= 3 else x[:0]
+        x = x.reshape(len(y), -1) if y.ndim == 1 and len(x) == len(y) >= 3 else np.zeros(0)
     except (TypeError, ValueError) as error:
         raise InputError(f"A law needs rows of numbers: {error}.") from error
     if not (x.size and np.isfinite(x).all() and np.isfinite(y).all()):
