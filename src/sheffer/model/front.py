@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from torch import nn
 
@@ -66,9 +66,6 @@ class Judged(Protocol):
     def errors(self) -> Array: ...
     @property
     def loss(self) -> float: ...
-
-
-AnyPoint = TypeVar("AnyPoint", bound=Judged)
 
 
 def _standard_error(values: Array) -> float:

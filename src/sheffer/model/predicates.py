@@ -12,11 +12,6 @@ OPS: tuple[GateOp, ...] = ("and", "or", "xor")
 _TABLE = ((0, 1, 1), (1, -1, -2), (0, 0.5, 1), (0, 0.5, 1), (0, -0.5, -2), (0, -0.25, -1))
 
 
-def straight_through(hard: Tensor, soft: Tensor) -> Tensor:
-    """Exactly the value of ``hard``, with the gradient of ``soft``."""
-    return hard.detach() + (soft - soft.detach())
-
-
 def _blend(theta: Tensor, table: Tensor, temperature: float) -> Tensor:
     """The softmax's mean of each row of the table. Its logits' ``-θ²`` is the same for each gate, and is left out."""
     return table @ torch.addr(table[5:].T, table[2], theta, beta=1 / temperature, alpha=2 / temperature).softmax(0)

@@ -13,7 +13,8 @@ from sheffer.cells.kinds import PRESENT, Argmax, Gate
 from sheffer.cells.rewrites import narrow_inputs
 from sheffer.model.classifier.forest import VOTES
 from sheffer.model.classifier.thresholds import Feature, Thresholds
-from sheffer.model.predicates import OPS, PredicateNeuron, straight_through
+from sheffer.model.exact import straight_through
+from sheffer.model.predicates import OPS, PredicateNeuron
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from sheffer.model.predicates import straight_through
+from sheffer.model.exact import straight_through
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
-"""Activation functions, as real cells and as tables."""
+"""Activation functions, in torch, as real cells and as tables."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import cast
 
 import numpy as np
+from torch import Tensor
+from torch.nn import functional
 
 from sheffer.cells import Graph, IntegerBuilder
 from sheffer.cells.elementary import FunctionName
@@ -14,11 +17,26 @@ from sheffer.cells.kinds import Array, Mul
 from sheffer.model.importing.rounding import point_for
 
 _MOST_DIRECT_BITS = 7  # a table with a longer address is interpolated
-# GELU is x · (1 + tanh(x · P(x²))) / 2. The first P is a fit that is within 4e-6 of it, and the second is torch's.
 _SHARP = ("step", "inverse")  # a line between knots would miss these by far
+# GELU is x · (1 + tanh(x · P(x²))) / 2. The first P is a fit that is within 4e-6 of it, and the second is torch's.
 _GELU = {
     "gelu": (1.21211997e-06, -3.26205658e-05, -1.10656632e-04, 3.64328607e-02, 7.97854512e-01),
     "gelu_tanh": (0.044715 * math.sqrt(2 / math.pi), math.sqrt(2 / math.pi)),
+}
+_SMOOTH: dict[str, Callable[[Tensor, float], Tensor]] = {
+    "sigmoid": lambda x, _: x.sigmoid(),
+    "tanh": lambda x, _: x.tanh(),
+    "elu": functional.elu,
+    "gelu": lambda x, _: functional.gelu(x),
+    "gelu_tanh": lambda x, _: functional.gelu(x),
+    "exp": lambda x, limit: x.clamp(max=limit).exp(),
+    "ln": lambda x, floor: x.abs().clamp(min=floor).log(),
+    "inverse": lambda x, floor: x / x.square().clamp(min=floor**2),
+    "sin": lambda x, _: x.sin(),
+    "cos": lambda x, _: x.cos(),
+    "gd": lambda x, _: 2 * (x / 2).tanh().atan(),
+    "modulus": lambda x, _: functional.softplus(x, 2),
+    "step": lambda x, _: 0 * x,
 }
 
 
@@ -44,6 +62,10 @@ class Activation:
         ends |= dict.fromkeys(_GELU, (-math.sqrt(2 * decay), math.inf))
         ends |= {"exp": (-math.inf, self.alpha), "gd": (-decay, decay), "modulus": (-decay, math.inf)}
         return ends.get(self.name, (-math.inf, math.inf))
+
+    def smooth(self, values: Tensor) -> Tensor:
+        """In torch, for its gradient. A ReLU needs none, since it is only a clamp."""
+        return _SMOOTH[self.name](values, self.alpha)
 
     def real(self, builder: RealBuilder, x: int) -> int:
         match self.name:

@@ -1,16 +1,14 @@
 """Tracing EML nodes and trees. A complex value is a pair of real ones, and each function of one value is a table."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from sheffer.model.eml import EmlNode, EmlTree
 from sheffer.model.importing.activations import Activation
-
-if TYPE_CHECKING:
-    from sheffer.model.importing.tracing import Tracer
+from sheffer.model.importing.recording import Recorder
 
 
 class _Pair(NamedTuple):
@@ -18,36 +16,36 @@ class _Pair(NamedTuple):
     imaginary: Tensor | None = None
 
 
-def traced_node(tracer: Tracer, node: EmlNode, u: Tensor, v: Tensor) -> Tensor:
+def traced_node(recorder: Recorder, node: EmlNode, u: Tensor, v: Tensor) -> Tensor:
     """Of real inputs. A complex node gives its real part."""
-    return _node(tracer, node, _Pair(u), _Pair(v), whole=False).real
+    return _node(recorder, node, _Pair(u), _Pair(v), whole=False).real
 
 
-def traced_tree(tracer: Tracer, tree: EmlTree, z: Tensor) -> Tensor:
+def traced_tree(recorder: Recorder, tree: EmlTree, z: Tensor) -> Tensor:
     children, mixes = None, tree.mixes()
     for level, mix in enumerate(mixes):
         weight, read = mix[:, 1 : 1 + tree.features], z
         if children:
             weight, read = torch.cat([weight, mix[:, -1].diag()], 1), torch.cat([z, children.real], -1)
         with torch._C.DisableTorchFunctionSubclass():
-            sums = tracer.affine(read, weight[None], mix[None, :, 0], trains=tree.leaves == "affine")
+            sums = recorder.affine(read, weight[None], mix[None, :, 0], trains=tree.leaves == "affine")
         turns = (
             (children.imaginary * mix[:, -1]).chunk(2, -1)
             if children and children.imaginary is not None
             else (None, None)
         )
         u, v = map(_Pair, sums.chunk(2, -1), turns)
-        children = _node(tracer, tree.node, u, v, whole=not tree.node.real and level < len(mixes) - 1)
+        children = _node(recorder, tree.node, u, v, whole=not tree.node.real and level < len(mixes) - 1)
     assert children
     return children.real
 
 
-def _node(tracer: Tracer, node: EmlNode, u: _Pair, v: _Pair, *, whole: bool) -> _Pair:
+def _node(recorder: Recorder, node: EmlNode, u: _Pair, v: _Pair, *, whole: bool) -> _Pair:
     """Unless ``whole``, only the real part."""
 
     def curve(name: str, values: Tensor, alpha: float = 1.0) -> Tensor:
         with torch._C.DisableTorchFunctionSubclass():
-            return tracer.curve(values, Activation(name, alpha))
+            return recorder.curve(values, Activation(name, alpha))
 
     u, v = (v, u) if node.variant == "swapped" else (u, v)
     size = curve("exp", u.real, node.limit)

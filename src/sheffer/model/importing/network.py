@@ -13,9 +13,10 @@ from sheffer.cells.intervals import TooWideError, width
 from sheffer.cells.kinds import Argmax, Array
 from sheffer.cells.ports import encoded
 from sheffer.errors import CheckError, InputError
+from sheffer.model.exact import as_doubles
 from sheffer.model.importing.rounding import Word, point_for
 from sheffer.model.importing.steps import Precision, Step
-from sheffer.model.importing.tracing import Tracer
+from sheffer.model.importing.tracing import trace
 
 _DOUBLE_BITS = 53  # beyond these, torch would no longer be exact
 _SCORE_BITS = 3  # more for the scores of classes, which would often tie
@@ -51,13 +52,11 @@ class QuantisedNetwork(nn.Module):
         if odd := [port.name for port in self.inputs if not port.is_linear]:
             raise InputError(f"ports: {odd[0]!r} cannot be floating-point in a torch model.")
         gains, offsets = torch.tensor([(port.step, port.offset) for port in self.inputs], dtype=torch.float64).T
-        tracer = Tracer(model, rows.shape[1:], gains, offsets)
-        self.steps, self.last = nn.ModuleList(tracer.steps), Step(tracer.outputs, 0)
+        steps, results = trace(model, rows.shape[1:], gains, offsets)
+        self.steps, self.last = nn.ModuleList(steps), Step(results, 0)
         if self.labels:
-            _names(self.labels, "", len(tracer.outputs), "labels")
-        self.outputs = _names(
-            outputs, "class" if self.labels else "y", 1 if self.labels else len(tracer.outputs), "outputs"
-        )
+            _names(self.labels, "", len(results), "labels")
+        self.outputs = _names(outputs, "class" if self.labels else "y", 1 if self.labels else len(results), "outputs")
         most = max(_VALUES_AT_ONCE // sum(len(step.sources) + step.size for step in self._all()), 256)
         extremes = np.union1d(flat.argmin(axis=0), flat.argmax(axis=0))
         self.rows = flat[np.union1d(extremes, np.arange(0, len(flat), -(-len(flat) // most)))]
@@ -68,7 +67,7 @@ class QuantisedNetwork(nn.Module):
         return (step for step in (*self.steps, self.last) if isinstance(step, Step))
 
     def _codes(self, rows: Tensor) -> Tensor:
-        values = rows.detach().cpu().double().reshape(len(rows), -1).numpy()
+        values = as_doubles(rows).reshape(len(rows), -1)
         return self.last.sources.new_tensor(encoded(self.inputs, values)).double()
 
     def forward(self, rows: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError
+from sheffer.model.exact import as_doubles
 from sheffer.model.importing.network import QuantisedNetwork
 from sheffer.model.importing.steps import Precision
 
@@ -27,7 +28,7 @@ def is_model(thing: object) -> bool:
 def rows_of(source: Any, option: str = "rows") -> Array:
     """A tensor, an array or a DataFrame of numbers, with the batch first."""
     try:
-        rows = np.array(source.detach().cpu().double().numpy() if isinstance(source, Tensor) else source, dtype=float)
+        rows = np.array(as_doubles(source) if isinstance(source, Tensor) else source, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"`{option}` must hold numbers alone: {error}.") from error
     if rows.ndim < 2 or len(rows) < 2 or not rows.size:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sheffer.cells import IntegerBuilder
-from sheffer.model.predicates import straight_through
+from sheffer.model.exact import straight_through
 
 _MARGIN = 0.125  # of the range that was seen, on each side
 

@@ -5,7 +5,7 @@ a step's `forward` is its circuit, bit for bit.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,25 +17,10 @@ from sheffer.cells import IntegerBuilder
 from sheffer.cells.identities import RealBuilder
 from sheffer.cells.kinds import Input, Mul
 from sheffer.cells.sharing import shared_sums
+from sheffer.model.exact import straight_through
 from sheffer.model.importing.activations import Activation, Tabulated, tabulated
 from sheffer.model.importing.rounding import Rounder, Word, coarsened, snapped
-from sheffer.model.predicates import OPS, PredicateNeuron, straight_through
-
-_GRADIENTS: dict[str, Callable[[Tensor, float], Tensor]] = {
-    "sigmoid": lambda x, _: x.sigmoid(),
-    "tanh": lambda x, _: x.tanh(),
-    "elu": functional.elu,
-    "gelu": lambda x, _: functional.gelu(x),
-    "gelu_tanh": lambda x, _: functional.gelu(x),
-    "exp": lambda x, limit: x.clamp(max=limit).exp(),
-    "ln": lambda x, floor: x.abs().clamp(min=floor).log(),
-    "inverse": lambda x, floor: x / x.square().clamp(min=floor**2),
-    "sin": lambda x, _: x.sin(),
-    "cos": lambda x, _: x.cos(),
-    "gd": lambda x, _: 2 * (x / 2).tanh().atan(),
-    "modulus": lambda x, _: functional.softplus(x, 2),
-    "step": lambda x, _: 0 * x,
-}
+from sheffer.model.predicates import OPS, PredicateNeuron
 
 
 @dataclass(frozen=True)
@@ -171,7 +156,7 @@ class Curve(Step):
         super().fit(builder, words, seen, precision)
         if self.activation.name in ("exp", "ln", "inverse"):
             # Their tables reach far beyond the values that occur, which must still be told apart.
-            spans = _GRADIENTS[self.activation.name](seen, self.activation.alpha).aminmax(dim=0)
+            spans = self.activation.smooth(seen).aminmax(dim=0)
             self.places[:] = self.bits + (spans[1] - spans[0]).clamp(min=2.0**-4).log2().neg().floor().long()
 
     def area(self) -> Tensor:
@@ -187,12 +172,11 @@ class Curve(Step):
         return [tabulated(self.activation, *form, self.bits, places) for form, places in forms]
 
     def forward(self, operands: Tensor) -> Tensor:
-        name = self.activation.name
-        if name == "relu":
+        if self.activation.name == "relu":
             return operands
         addresses = (operands.detach() * 2.0**self.rounder.points - self.rounder.formats[1]).long().cpu().numpy().T
         exact = [table.results[own] * 2.0**-table.point for table, own in zip(self._tables(), addresses, strict=True)]
-        smooth = _GRADIENTS[name](operands, self.activation.alpha)
+        smooth = self.activation.smooth(operands)
         return straight_through(operands.new_tensor(np.array(exact).T), smooth)
 
     def real(self, builder: RealBuilder, operands: Sequence[int]) -> list[int]:

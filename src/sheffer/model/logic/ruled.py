@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sheffer.cells import Design
 from sheffer.cells.ports import with_gaps
-from sheffer.model.predicates import straight_through
+from sheffer.model.exact import as_rows, straight_through
 
 
 class RuledNetwork(nn.Module):
@@ -29,7 +29,7 @@ class RuledNetwork(nn.Module):
         return self._made[1]
 
     def forward(self, values: Tensor) -> Tensor:
-        design, columns = self.design(), values.detach().cpu().double().reshape(-1, values.shape[-1]).numpy().T
+        design, columns = self.design(), as_rows(values).T
         rows = np.column_stack([with_gaps(port, own) for port, own in zip(design.inputs, columns, strict=True)])
         outputs = self.network(torch.from_numpy(rows[:, : self.features]).reshape(*values.shape[:-1], -1))
         if not design.unruled:

@@ -18,11 +18,11 @@ from sheffer.data.dataset import Rows
 from sheffer.errors import CheckError
 from sheffer.laws.patterns import telling_columns
 from sheffer.model.eml import HybridNetwork
+from sheffer.model.exact import as_rows, straight_through
 from sheffer.model.front import Wishes
 from sheffer.model.importing.network import QuantisedNetwork
 from sheffer.model.importing.steps import Precision
 from sheffer.model.importing.widths import narrowing
-from sheffer.model.predicates import straight_through
 from sheffer.model.regressor.leaves import Leaf
 from sheffer.progress import working
 from sheffer.quantise import Variable
@@ -99,7 +99,7 @@ class HybridRegressor(nn.Module):
         )
 
     def forward(self, values: Tensor) -> Tensor:
-        rows = values.detach().cpu().double().reshape(-1, values.shape[-1]).numpy()
+        rows = as_rows(values)
         soft = self.network(torch.from_numpy(self.codes(rows)))
         soft = soft * soft.new_tensor([size for _, size in self.targets.values()])
         return (

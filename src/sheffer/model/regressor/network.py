@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from sheffer.cells import Design, Graph, kinds
 from sheffer.cells.kinds import Array
-from sheffer.model.predicates import straight_through
+from sheffer.model.exact import as_rows, straight_through
 
 
 class EmlNetwork(nn.Module):
@@ -54,7 +54,7 @@ class EmlNetwork(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         """With one target, one number for each row. With several, a last axis of them."""
-        rows = values.detach().cpu().double().reshape(-1, values.shape[-1]).numpy()
+        rows = as_rows(values)
         outputs = self.changes.new_tensor(self.design().predict(rows))
         if torch.is_grad_enabled():
             slopes = self.changes.new_tensor(_slopes(self.graph(), rows) * self._units)

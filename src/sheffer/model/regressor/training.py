@@ -10,6 +10,7 @@ import numpy as np
 from sheffer.cells import Port
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
+from sheffer.data.columns import Column
 from sheffer.data.dataset import Dataset, Rows
 from sheffer.errors import CheckError
 from sheffer.model.front import Point, Wishes, preferred
@@ -62,9 +63,7 @@ def train_regressor(
     trusted = not guide or _follow_rules(accounts, guide, random)
     if guide and not trusted:
         train, checks = (guide.extended(rows, _GUIDED_SHARE, random) for rows in (train, checks))
-    variables = [
-        _variable(c.name, c.labels, c.gaps, x, wishes.ports) for c, x in zip(data.features, train.x.T, strict=True)
-    ]
+    variables = [_variable(column, x, wishes.ports) for column, x in zip(data.features, train.x.T, strict=True)]
     outputs = [wishes.ports.get(target.name, target.name) for target in data.targets]
     trainer = _Circuits(
         train,
@@ -184,11 +183,10 @@ class _Circuits:
         return [replace(point, luts=first.luts) if word else point for point in points]
 
 
-def _variable(
-    name: str, labels: Sequence[str] | None, gaps: bool, values: Array, fixed: Mapping[str, Port]
-) -> Variable:
-    if labels is not None:
-        port = Port.category(name, labels, gaps=gaps)
+def _variable(column: Column, values: Array, fixed: Mapping[str, Port]) -> Variable:
+    name, gaps = column.name, column.gaps
+    if column.labels is not None:
+        port = Port.category(name, column.labels, gaps=gaps)
         return Variable(name, *port.code_range, port)
     # New rows reach further than the training rows did, and the more so the fewer those were.
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
