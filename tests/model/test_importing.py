@@ -38,6 +38,13 @@ def in_place(x, first, second):
     return second(hidden) + seen.sum(1, keepdim=True)
 
 
+def running_total(x):
+    total = torch.zeros(len(x), 2)
+    for half in x.chunk(2, 1):
+        total += half
+    return torch.flatten(input=torch.stack(tensors=[total, -total], dim=1), start_dim=1)
+
+
 def mlp(activation):
     return nn.Sequential(nn.Linear(4, 5), nn.BatchNorm1d(5), activation, nn.Dropout(), nn.Linear(5, 2))
 
@@ -62,6 +69,7 @@ MODELS = {
         lambda x, layer: layer(x.view(x.size(0), 2, 2)).transpose(1, 2).flatten(1), layer=nn.Linear(2, 3)
     ),
     "in place": lambda: Wrapped(in_place, first=nn.Linear(4, 3), second=nn.Linear(3, 1)),
+    "running total, and keywords": lambda: Wrapped(running_total),
 }
 
 
@@ -175,6 +183,11 @@ def test_a_fixed_port_and_a_row_beyond_the_calibration():
         (Wrapped(lambda x: x / x[:, :1]), "a division"),
         (Wrapped(lambda x: x.to(torch.int64)), "`to`"),
         (Wrapped(lambda x: functional.dropout(x, training=True)), "dropout"),
+        (Wrapped(lambda x: torch.dropout(x, 0.5, True)), "dropout"),
+        (Wrapped(lambda x: x.type_as(torch.tensor([1]))), "`type_as`"),
+        (Wrapped(lambda x: x.view(8, 4)), r"traced on two rows, in the model \(Wrapped\), at line \d+"),
+        (Wrapped(lambda x: x - x[5]), "traced on two rows"),
+        (Wrapped(lambda x: x[:, 7]), r"does not run on rows of shape \(4,\)"),
         (nn.BatchNorm1d(4, track_running_stats=False), "no running statistics"),
         (nn.Linear(3, 1), r"does not run on rows of shape \(4,\)"),
         ([1, 2], "a folder or a torch module"),

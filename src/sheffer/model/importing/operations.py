@@ -45,10 +45,11 @@ _MOVES = {
 def call(recorder: Recorder, function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> Any:
     spelling = function.__name__
     name = _SPELLINGS.get(spelling.strip("_"), spelling.strip("_"))
-    if name == "to" and not function(torch.zeros(1), *args[1:], **options).is_floating_point():
-        raise Unsupported("`to` a type of whole numbers")
+    args = args or [options.pop(key) for key in ("input", "tensors") if key in options]
+    if name in ("to", "type_as") and not function(torch.zeros(1), *args[1:], **options).is_floating_point():
+        raise Unsupported(f"`{name}` a type of whole numbers")
     if name in _UNCHANGED:
-        if options.get("training"):
+        if "dropout" in name and any([*args[2:3], options.get("training"), options.get("train")]):
             raise Unsupported("a dropout that stays on in eval mode")
         return args[0]
     if name in _CONSTANTS:
@@ -69,7 +70,10 @@ def call(recorder: Recorder, function: Callable[..., Any], args: Sequence[Any], 
         result = _OPERATIONS[name](recorder, *args, **options)
     except TypeError:
         raise Unsupported(f"`{name}` with those arguments") from None
-    return args[0].copy_(result) if in_place else result
+    if in_place:
+        args[0].copy_(result)
+    # A constant cannot become traced in place, but `total += x` goes on with what is returned.
+    return args[0] if in_place and isinstance(args[0], Numbers) else result
 
 
 def _linear(recorder: Recorder, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Numbers:

@@ -14,6 +14,7 @@ from sheffer.errors import CheckError, InputError
 from sheffer.model.exact import as_doubles
 from sheffer.model.importing.network import QuantisedNetwork
 from sheffer.model.importing.steps import Precision
+from sheffer.model.importing.tracing import RUNNING_ERRORS
 
 FEWEST_BITS, MOST_BITS = 2, 18
 DEFAULT_MAX_ERROR = 0.01
@@ -73,7 +74,7 @@ def quantised(
     try:
         kind = torch.float64 if any(weights.dtype == torch.float64 for weights in model.parameters()) else torch.float32
         wanted = _in_batches(deepcopy(model).to("cpu", kind).eval(), rows[:20_000], kind).double()
-    except (RuntimeError, TypeError, ValueError, AttributeError) as fault:
+    except RUNNING_ERRORS as fault:
         raise InputError(f"The model does not run on rows of shape {rows.shape[1:]}: {fault}") from fault
     if not wanted.isfinite().all():
         raise InputError("The model's outputs on those rows are not all finite numbers.")

@@ -21,6 +21,9 @@ from sheffer.model.importing.recording import Recorder, Unsupported
 from sheffer.model.importing.steps import Step
 from sheffer.model.predicates import PredicateNeuron
 
+RUNNING_ERRORS = (RuntimeError, TypeError, ValueError, AttributeError, LookupError, AssertionError)
+"""What a model raises on rows that do not suit it."""
+
 
 def trace(model: nn.Module, shape: Sequence[int], gains: Tensor, offsets: Tensor) -> tuple[list[Step], Tensor]:
     """A model's steps, and the numbers of its outputs.
@@ -36,6 +39,10 @@ def trace(model: nn.Module, shape: Sequence[int], gains: Tensor, offsets: Tensor
             outputs = recorder.values(torch.cat([recorder.traced(result).reshape(2, -1) for result in results], 1))
     except Unsupported as error:
         raise InputError(f"Cannot export {error}, in {_place(error, within)}.") from None
+    except RUNNING_ERRORS as error:
+        raise InputError(
+            f"Cannot export a model that fails when it is traced on two rows, in {_place(error, within)}: {error}"
+        ) from error
     return recorder.steps, outputs
 
 
