@@ -133,4 +133,5 @@ def tabulated(activation: Activation, point: int, low: int, high: int, bits: int
         result = builder.sum([(result, 1), (builder.round(rise, between), 1)])
         result = builder.clamp(result, int(entries.min()), int(entries.max()), flagged=False)
     graph = builder.graph([result])
-    return Tabulated(graph, result_point, graph.evaluate(np.arange(low, high + 1)[:, None])[:, 0])
+    results = graph.evaluate(np.arange(low, high + 1)[:, None])[:, 0] if between else entries
+    return Tabulated(graph, result_point, results)
