@@ -23,7 +23,9 @@ def test_a_classifier_follows_a_rule_where_it_has_no_rows(tmp_path):
     assert result.report["score"]["fixed"] > 0.93
 
 
-def test_a_regressor_follows_a_soft_rule_and_obeys_a_must_rule(tmp_path):
+def test_a_regressor_follows_a_soft_rule_and_obeys_a_must_rule(tmp_path, monkeypatch):
+    monkeypatch.setattr("sheffer.model.regressor.shapes._STEPS", ((0, 0), (2, 0), (4, 0)))
+    monkeypatch.setattr("sheffer.model.regressor.training._BUDGET_SHARES", (0.03, 0.5))
     random = np.random.default_rng(0)
     table = pd.DataFrame({"x": random.uniform(0, 4, 200)})
     table["y"] = table.x + random.normal(0, 0.3, 200)
@@ -47,7 +49,9 @@ def test_a_neural_predicate_learns_what_its_rule_says_of_it():
     assert min(model.fit(features(table), table.state).satisfaction_.values()) > 0.8
 
 
-def test_proposed_rules_paste_into_a_project(tmp_path):
+def test_proposed_rules_paste_into_a_project(tmp_path, monkeypatch):
+    monkeypatch.setattr("sheffer.model.classifier.training._FEWEST_SWEEPS", 10)
+    monkeypatch.setattr("sheffer.model.classifier.training._MOST_SWEEPS", 10)
     rule_table().to_csv(tmp_path / "pump.csv", index=False)
     text = cli("propose", tmp_path / "pump.csv", "--target", "state").stdout
     conditions = [own["when"].split() for own in yaml.safe_load(text)["predicates"].values()]

@@ -17,6 +17,13 @@ from sheffer.model.classifier.pictures import picture_in
 from sheffer.model.front import Point, ranked
 
 
+@pytest.fixture
+def brief_search(monkeypatch):
+    """Enough where a threshold or two make the best circuit."""
+    monkeypatch.setattr("sheffer.model.classifier.training._FEWEST_SWEEPS", 10)
+    monkeypatch.setattr("sheffer.model.classifier.training._MOST_SWEEPS", 10)
+
+
 def module_answers(result, frame):
     rows = frame[list(result.columns)].to_numpy(float)
     return np.array(result.design.outputs[0].labels)[result.module(torch.tensor(rows)).argmax(-1).numpy()]
@@ -77,7 +84,7 @@ def test_parity_and_a_column_that_spans_many_decades(tmp_path):
     assert sheffer.train(dose.assign(y=dose.dose > 0.01), target="y", out=tmp_path).report["score"]["fixed"] > 0.98
 
 
-def test_units_do_not_change_the_result(tmp_path):
+def test_units_do_not_change_the_result(tmp_path, brief_search):
     frame = rule_table()
     scaled = frame.assign(heat=frame.heat * 1e-6, load=frame.load * 1e6, idle=5.0)
     plain, other = (
@@ -87,7 +94,7 @@ def test_units_do_not_change_the_result(tmp_path):
     assert plain.report["score"] == other.report["score"]
 
 
-def test_test_rows_play_no_part(tmp_path):
+def test_test_rows_play_no_part(tmp_path, brief_search):
     frame = rule_table()
     _, held_out = train_test_split(np.arange(600), test_size=0.2, random_state=0, stratify=frame.state)
     spoilt = frame.copy()
@@ -141,7 +148,7 @@ def rare_table(rows, seed):
     return frame.assign(state=np.where(fault, "fault", "sound"))
 
 
-def test_the_metric_moves_the_threshold_and_probabilities_stay_calibrated(tmp_path):
+def test_the_metric_moves_the_threshold_and_probabilities_stay_calibrated(tmp_path, brief_search):
     train, test = rare_table(3000, 0), rare_table(20_000, 1)
     truly = 1 / (1 + 19 * np.exp(1.125 - 1.5 * test.reading))
     scores = {}
@@ -197,7 +204,8 @@ def test_pictures_are_found_from_their_values_alone():
     assert picture(np.random.default_rng(0).normal(size=(len(pixels), 144)).cumsum(axis=1)) is None
 
 
-def test_a_table_of_pictures_trains(tmp_path):
+def test_a_table_of_pictures_trains(tmp_path, monkeypatch):
+    monkeypatch.setattr("sheffer.model.classifier.teacher._BATCH", 64)
     generator = np.random.default_rng(0)
     upright, places = generator.random(400) < 0.5, generator.uniform(2, 7, (400, 1, 1))
     y, x = np.indices((10, 10))

@@ -25,6 +25,16 @@ def measurements(law, noise=0.0, rows=500):
     return frame.assign(y=y + noise * y.std() * generator.normal(size=rows))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def few_models():
+    """The time goes on a circuit for each shape at each precision, and these tables are easy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sheffer.model.regressor.shapes._STEPS", ((0, 0), (4, 0), (0, 2)))
+        patch.setattr("sheffer.model.regressor.training._SHARES", (0.012,))
+        patch.setattr("sheffer.model.regressor.training._BUDGET_SHARES", (0.03, 0.5))
+        yield
+
+
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     frame = measurements(lambda a, b: 3 * a**2 / b - 4 * np.log(a + b), noise=0.02)
@@ -70,7 +80,7 @@ def test_training_through_the_tables_repairs_a_spoilt_weight(fitted):
 
 
 def test_an_exact_monomial_comes_back_without_the_spare_column(tmp_path):
-    result = sheffer.train(measurements(lambda a, b: a**2 / np.sqrt(b)), target="y", out=tmp_path)
+    result = sheffer.train(measurements(lambda a, b: a**2 / np.sqrt(b)), target="y", effort=0.1, out=tmp_path)
     assert result.report["score"]["float"] < 1e-5 and result.report["score"]["fixed"] < 1.5e-3
     assert [port.name for port in result.design.inputs] == ["flow rate", "I"]
     (law,) = result.report["laws"]
@@ -110,7 +120,7 @@ def test_a_hybrid_reads_labels_and_gaps_and_is_its_circuit():
 
 def test_a_latency_budget_is_met_or_refused(tmp_path):
     frame = measurements(lambda a, b: a * b, rows=200)
-    report = sheffer.build(frame, target="y", max_latency_ns=8, out=tmp_path).report
+    report = sheffer.build(frame, target="y", max_latency_ns=8, effort=0.09, out=tmp_path).report
     assert report["timing"]["latency_ns"] <= 8 and report["score"]["r2"] > 0.8
     with pytest.raises(sheffer.CheckError, match=r"budget of 0\.1 ns cannot be met"):
         sheffer.train(frame, target="y", max_latency_ns=0.1, effort=0, out=tmp_path)

@@ -28,6 +28,8 @@ from sheffer.quantise import Variable
 _FEW_ROWS = 3000
 _GUIDED_SHARE = 0.5
 _MOST_REFINED_LUTS = 5000
+# Of a model's squared error: what rounding may add. A budget needs coarser circuits to choose from.
+_SHARES, _BUDGET_SHARES = (0.004, 0.012, 0.03), (0.002, 0.008, 0.03, 0.12, 0.5)
 _FINEST_NRMSE = 1e-3  # where an exact law stops gaining bits, unless the user asks for more
 
 
@@ -159,7 +161,7 @@ class _Circuits:
         rows, budget, floor, ceiling = slice(4 * QUANTISING_ROWS), self.wishes.has_budget, self.floor, self.ceiling
         misses = (candidate.graphs[0].evaluate(self.train.x[rows]) - self.train.y[rows]) / self.deviations
         residual = np.mean(np.nan_to_num(misses).clip(-1e6, 1e6) ** 2, axis=0)
-        shares = (0.002, 0.008, 0.03, 0.12, 0.5) if budget else (0.004, 0.012, 0.03)
+        shares = _BUDGET_SHARES if budget else _SHARES
         squares = [np.maximum(share * residual, 0.8 * floor) for share in shares]
         squares += [floor * 10**k + 0 * residual for k in range(1, 6) if budget and floor * 10**k > residual.min()]
         squares += [share * (ceiling - residual) for share in (0.4, 0.7) if ceiling and ceiling > residual.max()]
