@@ -11,8 +11,10 @@ from torch import Tensor, nn
 
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError
+from sheffer.model.exact import as_doubles
 from sheffer.model.importing.network import QuantisedNetwork
 from sheffer.model.importing.steps import Precision
+from sheffer.model.importing.tracing import RUNNING_ERRORS
 
 FEWEST_BITS, MOST_BITS = 2, 18
 DEFAULT_MAX_ERROR = 0.01
@@ -27,7 +29,7 @@ def is_model(thing: object) -> bool:
 def rows_of(source: Any, option: str = "rows") -> Array:
     """A tensor, an array or a DataFrame of numbers, with the batch first."""
     try:
-        rows = np.array(source.detach().cpu().double().numpy() if isinstance(source, Tensor) else source, dtype=float)
+        rows = np.array(as_doubles(source) if isinstance(source, Tensor) else source, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"`{option}` must hold numbers alone: {error}.") from error
     if rows.ndim < 2 or len(rows) < 2 or not rows.size:
@@ -72,7 +74,7 @@ def quantised(
     try:
         kind = torch.float64 if any(weights.dtype == torch.float64 for weights in model.parameters()) else torch.float32
         wanted = _in_batches(deepcopy(model).to("cpu", kind).eval(), rows[:20_000], kind).double()
-    except (RuntimeError, TypeError, ValueError, AttributeError) as fault:
+    except RUNNING_ERRORS as fault:
         raise InputError(f"The model does not run on rows of shape {rows.shape[1:]}: {fault}") from fault
     if not wanted.isfinite().all():
         raise InputError("The model's outputs on those rows are not all finite numbers.")

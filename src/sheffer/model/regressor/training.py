@@ -10,6 +10,7 @@ import numpy as np
 from sheffer.cells import Port
 from sheffer.cells.estimate import estimate
 from sheffer.cells.kinds import Array
+from sheffer.data.columns import Column
 from sheffer.data.dataset import Dataset, Rows
 from sheffer.errors import CheckError
 from sheffer.model.front import Point, Wishes, preferred
@@ -27,6 +28,8 @@ from sheffer.quantise import Variable
 _FEW_ROWS = 3000
 _GUIDED_SHARE = 0.5
 _MOST_REFINED_LUTS = 5000
+# Of a model's squared error: what rounding may add. A budget needs coarser circuits to choose from.
+_SHARES, _BUDGET_SHARES = (0.004, 0.012, 0.03), (0.002, 0.008, 0.03, 0.12, 0.5)
 _FINEST_NRMSE = 1e-3  # where an exact law stops gaining bits, unless the user asks for more
 
 
@@ -62,9 +65,7 @@ def train_regressor(
     trusted = not guide or _follow_rules(accounts, guide, random)
     if guide and not trusted:
         train, checks = (guide.extended(rows, _GUIDED_SHARE, random) for rows in (train, checks))
-    variables = [
-        _variable(c.name, c.labels, c.gaps, x, wishes.ports) for c, x in zip(data.features, train.x.T, strict=True)
-    ]
+    variables = [_variable(column, x, wishes.ports) for column, x in zip(data.features, train.x.T, strict=True)]
     outputs = [wishes.ports.get(target.name, target.name) for target in data.targets]
     trainer = _Circuits(
         train,
@@ -160,7 +161,7 @@ class _Circuits:
         rows, budget, floor, ceiling = slice(4 * QUANTISING_ROWS), self.wishes.has_budget, self.floor, self.ceiling
         misses = (candidate.graphs[0].evaluate(self.train.x[rows]) - self.train.y[rows]) / self.deviations
         residual = np.mean(np.nan_to_num(misses).clip(-1e6, 1e6) ** 2, axis=0)
-        shares = (0.002, 0.008, 0.03, 0.12, 0.5) if budget else (0.004, 0.012, 0.03)
+        shares = _BUDGET_SHARES if budget else _SHARES
         squares = [np.maximum(share * residual, 0.8 * floor) for share in shares]
         squares += [floor * 10**k + 0 * residual for k in range(1, 6) if budget and floor * 10**k > residual.min()]
         squares += [share * (ceiling - residual) for share in (0.4, 0.7) if ceiling and ceiling > residual.max()]
@@ -184,11 +185,10 @@ class _Circuits:
         return [replace(point, luts=first.luts) if word else point for point in points]
 
 
-def _variable(
-    name: str, labels: Sequence[str] | None, gaps: bool, values: Array, fixed: Mapping[str, Port]
-) -> Variable:
-    if labels is not None:
-        port = Port.category(name, labels, gaps=gaps)
+def _variable(column: Column, values: Array, fixed: Mapping[str, Port]) -> Variable:
+    name, gaps = column.name, column.gaps
+    if column.labels is not None:
+        port = Port.category(name, column.labels, gaps=gaps)
         return Variable(name, *port.code_range, port)
     # New rows reach further than the training rows did, and the more so the fewer those were.
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
