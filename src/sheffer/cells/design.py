@@ -68,6 +68,15 @@ class Design:
             if ranges[output][0] < port.value_codes[0] or ranges[output][1] > port.value_codes[1]:
                 raise ValueError(f"output {port.name!r} does not fit its port")
 
+    def _repr_html_(self) -> str:
+        from sheffer.flow.pages import notebook_html  # Only a notebook calls this, so no room depends on the last.
+
+        return notebook_html(self, {})
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """The plain repr holds every cell, since fingerprints are made from it."""
+        printer.text(f"<Design {self.name}: {len(self.inputs)} input(s), {len(self.integer.cells):,} cells>")
+
     def model(self) -> Self:
         """The design without its must-rules' overrides."""
         return replace(self, unruled=None, **vars(self.unruled)) if self.unruled else self

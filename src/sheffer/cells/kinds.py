@@ -6,6 +6,7 @@ that holds it. Real graphs carry floats, and integer graphs carry integers that 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -233,11 +234,15 @@ class Table(_Cell):
     block: bool | None = None
     kind: Literal["table"] = "table"
 
+    @cached_property
+    def _array(self) -> Array:
+        return np.asarray(self.entries)
+
     def apply(self, *values: Array) -> Array:
         address, last = values[0], len(self.entries) - 1
         if address.dtype.kind == "f":
             address = np.nan_to_num(address, nan=last).clip(0, last).astype(np.int64)
-        return np.asarray(self.entries).take(address, mode="clip")
+        return self._array.take(address, mode="clip")
 
     def bounds(self, *intervals: Interval) -> Interval:
         low, high = intervals[0]

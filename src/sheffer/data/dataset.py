@@ -61,6 +61,11 @@ class Dataset:
     def by_name(self, x: Array) -> dict[str, Array]:
         return {column.name: values for column, values in zip(self.inputs, x.T, strict=True)}
 
+    def known_rows(self) -> Rows:
+        """The training rows, and then the validation rows."""
+        parts = self.train, self.validation
+        return Rows(np.concatenate([own.x for own in parts]), np.concatenate([own.y for own in parts]))
+
     def features_only(self) -> Dataset:
         train, validation = (Rows(rows.x[:, : len(self.features)], rows.y) for rows in (self.train, self.validation))
         return replace(self, train=train, validation=validation, watched=())

@@ -37,8 +37,8 @@ def guide_scores(guide: Guide, test: Rows, metric: Metric) -> dict[str, float | 
         return {"nrmse": nrmse, "r2": 1 - nrmse**2}
     answers = opinions.argmax(axis=1)
     if opinions.shape[1] == 2:
-        x, y = (np.concatenate([getattr(data.train, own), getattr(data.validation, own)]) for own in "xy")
-        answers = (opinions[:, 1] >= best_threshold(metric, guide(x)[:, 1], y)).astype(int)
+        known = data.known_rows()
+        answers = (opinions[:, 1] >= best_threshold(metric, guide(known.x)[:, 1], known.y)).astype(int)
     return class_scores(answers, test.y, opinions.shape[1]) | {"auc": _auc(opinions, test.y)}
 
 

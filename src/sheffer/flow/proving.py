@@ -15,14 +15,14 @@ from sheffer.cells.ports import described
 from sheffer.errors import CheckError, InputError, ProofError, TimeLimitError
 from sheffer.flow.stages import record_tools
 from sheffer.hdl import Pipeline, describe_ports, to_verilog
-from sheffer.logic.formulas import AtLeast, Formula, calls_in, pieces
+from sheffer.logic.formulas import Formula, calls_in, comparisons_of
 from sheffer.logic.gates import CodeGates, Wire
 from sheffer.logic.knowledge import Knowledge, Known, stored_in
 from sheffer.logic.ports import dividing_port
 from sheffer.logic.rows import is_broken
-from sheffer.logic.rulebook import Rulebook, found_name
+from sheffer.logic.rulebook import Rulebook
 from sheffer.logic.solving import witness
-from sheffer.logic.syntax import suggestion
+from sheffer.logic.syntax import found_name, suggestion
 from sheffer.progress import working
 from sheffer.project import Hardware
 from sheffer.reporting.text import printable, proof_line
@@ -240,7 +240,6 @@ def _unread_port(column: Known, rules: Sequence[Formula]) -> Port:
     """A column that the circuit does not read can hold anything."""
     if column.labels:
         return Port.category(column.name, column.labels, gaps=True)
-    atoms = [own for rule in rules for own in pieces(rule) if isinstance(own, AtLeast) and len(own.terms) == 1]
-    atoms = [atom for atom in atoms if atom.terms[0][0].name == column.name]
+    atoms = [atom for atom in comparisons_of(column.name, rules) if len(atom.terms) == 1]
     span = column.mean - column.deviation, column.mean + column.deviation
     return dividing_port(column.name, span, column.deviation / 16, atoms, gaps=True, most_bits=24)

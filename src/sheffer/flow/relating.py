@@ -15,8 +15,7 @@ from sheffer.logic.formulas import Formula
 from sheffer.logic.fuzzy import GROUNDINGS_AT_ONCE, Semantics, groundings, spread
 from sheffer.logic.knowledge import Relations, stored_in
 from sheffer.logic.relations import MOST_ATOMS, Vocabulary, knowledge_base, read_lines
-from sheffer.logic.rulebook import found_name
-from sheffer.logic.syntax import parse, suggestion
+from sheffer.logic.syntax import found_name, parse, suggestion
 from sheffer.logic.tensors import TensorWorld, circuit_of, first_weights
 from sheffer.progress import working
 from sheffer.project import Project

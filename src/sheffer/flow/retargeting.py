@@ -99,7 +99,7 @@ def _suits(design: Design, word: Word, trained_bits: int | None) -> bool:
 def _requantised(design: Design, word: Word, job: dict[str, Any], seed: int) -> Design | Circuit:
     """The design's real graph on the fabric's words, with the same input ports."""
     random, ranges = np.random.default_rng(seed), job.get("ranges", {})
-    spans = [ranges.get(port.name) or port.value_at(np.array(port.value_codes)).tolist() for port in design.inputs]
+    spans = [ranges.get(port.name) or port.value_range for port in design.inputs]
     variables = [Variable(port.name, low, high, port) for port, (low, high) in zip(design.inputs, spans, strict=True)]
     rows = random.uniform([v.low for v in variables], [v.high for v in variables], (_SAMPLE_ROWS, len(spans)))
     rows = np.where([port.labels is not None for port in design.inputs], rows.round(), rows)

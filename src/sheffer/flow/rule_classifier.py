@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from sheffer.cells.kinds import Array
 from sheffer.data.columns import label_codes, real_rows
-from sheffer.data.dataset import Rows
 from sheffer.data.reading import read_table
 from sheffer.flow.ruling import rulebook_for, thresholds_of
 from sheffer.flow.tables import split_for, tables_of
@@ -54,7 +53,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         project = load_project(_frame(X).assign(**{target: labels.to_numpy()}), **options)
         table = tables_of(project)[0]
         data = split_for(project, table, table)[0]
-        rows = Rows(*(np.concatenate([getattr(data.train, own), getattr(data.validation, own)]) for own in "xy"))
+        rows = data.known_rows()
         data = replace(data, train=rows)  # Nothing is chosen, so no rows are kept for that.
         self._guide = guide = fit_guide(data, rulebook_for(data, project), project.seed)
         codes = label_codes(table, target, data.target.labels or ())[0]

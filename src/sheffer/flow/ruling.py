@@ -13,7 +13,7 @@ from sheffer.cells.kinds import Array
 from sheffer.cells.words import Word
 from sheffer.data.columns import Column
 from sheffer.data.dataset import Dataset, Rows
-from sheffer.logic.formulas import AtLeast, Formula, Missing, calls_in, pieces
+from sheffer.logic.formulas import AtLeast, Formula, Missing, calls_in, comparisons_of, pieces
 from sheffer.logic.knowledge import Knowledge, Known
 from sheffer.logic.overrides import needed_slack, overridden
 from sheffer.logic.ports import SLACK, dividing_port
@@ -144,8 +144,7 @@ def _port(data: Dataset, book: Rulebook, column: Column, values: Array, word: Wo
     """For a column that a must-rule reads, or that a soft rule tests beyond its values."""
 
     def tests(rules: list[Formula]) -> list[AtLeast]:
-        atoms = (piece for rule in rules for piece in pieces(rule) if isinstance(piece, AtLeast))
-        return list(dict.fromkeys(a for a in atoms if [call.name for call, _ in a.terms] == [column.name]))
+        return list(dict.fromkeys(atom for atom in comparisons_of(column.name, rules) if len(atom.terms) == 1))
 
     musts, seen = [rule for _, rule in book.musts()], values[~np.isnan(values)]
     is_read = column in data.watched or any(call.name == column.name for rule in musts for call in calls_in(rule))
@@ -164,7 +163,7 @@ def _port(data: Dataset, book: Rulebook, column: Column, values: Array, word: Wo
         step = (high - low or abs(high) or 1) / 16
     elif data.target.labels:
         own = port_for(column, values, word)
-        ends, step = own.value_at(np.array(own.value_codes)), own.step or 1
+        ends, step = own.value_range, own.step or 1
         low, high = min([max(ends[0], low), *levels]), max([min(ends[1], high), *levels])
     else:
         room = (high - low) * min(0.03 + 20 / len(seen), 1)

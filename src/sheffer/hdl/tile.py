@@ -1,6 +1,5 @@
 """One tile of the fabric. fabric/machine.py states its instructions and their timing."""
 
-
 from amaranth import Cat, Module, Mux
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory

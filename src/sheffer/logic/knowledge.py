@@ -28,7 +28,7 @@ class Known(Strict):
 
     @classmethod
     def of_port(cls, port: Port, *, is_output: bool = False) -> Self:
-        values = None if port.labels else port.value_at(np.array(port.value_codes)).round().tolist()
+        values = None if port.labels else np.round(port.value_range).tolist()
         return cls(name=port.name, labels=port.labels, is_output=is_output, is_flag=port.bits < 3 and values == [0, 1])
 
 

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
-import numpy as np
-
 from sheffer.cells import Design, Port
 from sheffer.cells.names import wire_names
 from sheffer.cells.ports import in_words
@@ -185,4 +183,4 @@ def code_text(port: Port) -> str:
 
 def range_text(port: Port) -> str:
     """The values at the two ends of a port for numbers."""
-    return "" if port.labels else "{:.6g} to {:.6g}".format(*port.value_at(np.array(port.value_codes)))
+    return "" if port.labels else "{:.6g} to {:.6g}".format(*port.value_range)
