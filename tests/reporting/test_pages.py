@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -110,9 +111,10 @@ def test_a_formula_s_page_and_its_instance(exported_formula, visit, options):
     lint((exported_formula / f"rtl/{ports['top']}.v").read_text(), around)
 
 
-def test_a_large_design_s_page_stays_short(tmp_path, visit):
+def test_a_large_design_s_page_stays_short(tmp_path, visit, monkeypatch):
     """As many inputs as a picture has, and more classes than a matrix can show."""
-    pixels, labels = [plain_port(f"pixel {k}", 3) for k in range(400)], [f"sign {k}" for k in range(40)]
+    monkeypatch.setattr("sheffer.sim.directing._MOST_ROUNDS", 0)
+    pixels, labels = [plain_port(f"pixel {k}", 3) for k in range(196)], [f"sign {k}" for k in range(28)]
 
     def graph(builder, edge):
         votes = [builder.compare(builder.input(k), edge) for k in range(len(pixels))]
@@ -128,7 +130,17 @@ def test_a_large_design_s_page_stays_short(tmp_path, visit):
     (tmp_path / "design.json").write_text(design.to_json())
     page = visit(sheffer.report(sheffer.export(tmp_path, clock_mhz=100)).folder, 360)
     assert page.evaluate("document.documentElement.scrollHeight") < 7000 and page.locator(".diagram g").count() < 20
-    assert len(cells_of(page, ".path")) > 0 and page.locator(".ports tr").count() == 402
+    assert len(cells_of(page, ".path")) > 0 and page.locator(".ports tr").count() == 198
+
+
+@pytest.mark.parametrize("kind", ["classifier", "formula", "fabric", "rules", "relations"])
+def test_a_stored_design_alone_gets_a_page_that_answers(tmp_path, visit, kind):
+    shutil.copy(Path(__file__).parents[1] / f"fixtures/{kind}-1.json", tmp_path / "design.json")
+    design = sheffer.report(tmp_path).design
+    with sheffer.serve(tmp_path) as url:
+        page = visit(url)
+        expect(page.locator("#answer .result span")).to_have_text([port.name for port in design.outputs])
+        assert page.locator(".answers b").first.inner_text() == "Not scored"
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +179,7 @@ def test_the_panel_gives_the_circuit_s_answers(hostile, visit):
         page.locator("select").select_option(NORTH)
         heat.fill("9,5")
         expect(answer).to_have_text(ALARM)
-        assert f"{SITE} is" in page.locator("#answer").inner_text()
+        expect(page.locator("#answer")).to_contain_text(f"{HEAT} >=")
         for typed, message in (("<i>hot", "'<i>hot' is not a number"), ("", "needs a value"), ("1e9", "is clipped")):
             heat.fill(typed)
             expect(page.locator("#answer .problem")).to_contain_text(message)

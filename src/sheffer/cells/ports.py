@@ -133,6 +133,12 @@ class Port:
         return replace(self, bits=self.bits - drop, offset=offset, step=self.step * (1 << drop))
 
 
+def decimal_between(low: float, high: float) -> float:
+    """A short decimal above one number, and up to another."""
+    decimals = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 16))
+    return next((value for value in decimals if low < value <= high), float(high))
+
+
 def with_gaps(port: Port, values: Array) -> Array:
     """With NaN for the numbers that are declared missing."""
     if port.labels or not port.missing_values:

@@ -66,7 +66,10 @@ def recipe_of(report: Report) -> Recipe:
             own not in job["sha256"] and own.endswith(".parquet") for own in sources
         )
         if (words := _words(options)) is None:
-            project, words = yaml.safe_dump(options, sort_keys=False, allow_unicode=True), ["project.yaml"]
+            project, words = (
+                yaml.safe_dump(options, sort_keys=False, default_flow_style=None, allow_unicode=True),
+                ["project.yaml"],
+            )
             start += " Save this as project.yaml."
         commands.append([job["step"], *words, "-o", "out"])
     is_picked = bool(job) and _chosen(report) != job["point"]

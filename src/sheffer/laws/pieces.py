@@ -7,6 +7,7 @@ import numpy as np
 import sympy
 
 from sheffer.cells.kinds import Array
+from sheffer.cells.ports import decimal_between
 from sheffer.laws.finding import Finding, Law, find_law
 from sheffer.laws.patterns import telling_columns
 
@@ -104,5 +105,4 @@ def _best_threshold(x: Array, y: Array, column: int, below: Law | Switch, above:
     misses = [np.log(np.nan_to_num(np.abs(law(x) - y), nan=1e300)[order] + 1e-12 * y.std()) for law in (below, above)]
     edges = np.flatnonzero(np.diff(values))
     last = edges[np.cumsum(misses[0] - misses[1])[edges].argmin()]
-    low, high = values[last : last + 2]
-    return next(short for digits in range(1, 18) if low < (short := float(f"{(low + high) / 2:.{digits}g}")) <= high)
+    return decimal_between(*values[last : last + 2])

@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from sheffer.cells.kinds import Array
 from sheffer.cells.names import identifier
+from sheffer.cells.ports import decimal_between
 from sheffer.data.dataset import Dataset
 from sheffer.data.table import fold
 from sheffer.logic.syntax import spelled
@@ -81,7 +82,7 @@ def _conclusions(data: Dataset) -> dict[str, Callable[[Array], Array]]:
     if labels := data.target.labels:
         present = np.unique(data.train.y[:_MOST_ROWS]).tolist()
         return {f"{name} is {_label(labels[k])}": partial(np.equal, k) for k in present}
-    low, high = (_between(*np.quantile(data.train.y, [q - 0.03, q + 0.03])) for q in (1 / 3, 2 / 3))
+    low, high = (decimal_between(*np.quantile(data.train.y, [q - 0.03, q + 0.03])) for q in (1 / 3, 2 / 3))
     goals = {f"{name} < {low:.15g}": partial(np.greater, low), f"{name} >= {high:.15g}": partial(np.less_equal, high)}
     return {text: goal for text, goal in goals.items() if 0 < goal(data.train.y[:_MOST_ROWS]).mean() < 1} or {
         f"{name} > {low:.15g}": partial(np.less, low)
@@ -90,12 +91,6 @@ def _conclusions(data: Dataset) -> dict[str, Callable[[Array], Array]]:
 
 def _label(text: str) -> str:
     return text if text.isdecimal() and text.isascii() else f'"{text}"' if "`" in text else spelled(text)
-
-
-def _between(low: float, high: float) -> float:
-    """The shortest decimal above one number, and up to another."""
-    decimals = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 16))
-    return next((value for value in decimals if low < value <= high), float(high))
 
 
 def _paths(data: Dataset, x: Array, y: Array, seed: int) -> Iterator[Path]:
@@ -142,7 +137,7 @@ def _implies(later: _Test, earlier: _Test) -> bool:
 def _cuts(values: Array) -> Array:
     seen = np.sort(values[~np.isnan(values)])
     marks = np.unique(seen[np.linspace(0, len(seen) - 1, 200).astype(int)]) if len(seen) else seen
-    return np.array([_between(low, high) for low, high in pairwise(marks.tolist())])
+    return np.array([decimal_between(low, high) for low, high in pairwise(marks.tolist())])
 
 
 def _condition(test: _Test, data: Dataset) -> str:

@@ -9,6 +9,7 @@ from sheffer.cells import Design, Graph, kinds
 from sheffer.cells.estimate import Mapped
 from sheffer.cells.technology import Technology
 from sheffer.reporting.naming import model_names, ports_read
+from sheffer.reporting.rules import has_rules
 
 _BY_HARDWARE = {"sum": "adders", "compare": "thresholds", "table": "tables", "shift": "shifters", "select": "selectors"}
 _BY_HARDWARE |= {"mul": "multipliers", "row": "multipliers", "gate": "gates"}
@@ -58,7 +59,7 @@ class Anatomy:
 
 def anatomy_of(design: Design, mapped: Mapped, stages: Sequence[int], technology: Technology) -> Anatomy:
     names, delays, graph = model_names(design), mapped.delays(technology), mapped.graph
-    origins = _origins(design, graph)
+    origins, counts = _origins(design, graph), has_rules(design.model())
     pieces, reads = dict[int, Piece](), list[tuple[frozenset[int], frozenset[int]]]()
     for place, (cell, cost) in enumerate(zip(graph.cells, mapped.costs, strict=True)):
         inputs, sources = (frozenset().union(*(reads[own][side] for own in mapped.awaited[place])) for side in (0, 1))
@@ -66,7 +67,8 @@ def anatomy_of(design: Design, mapped: Mapped, stages: Sequence[int], technology
             reads.append((frozenset([cell.port]) if isinstance(cell, kinds.Input) else inputs, sources))
             continue
         origin = origins[place]
-        kind = _kind(cell, mapped.resources[place] == "gates", None if origin is None else design.real.cells[origin])
+        served = None if origin is None else design.real.cells[origin]
+        kind = _kind(cell, mapped.resources[place] == "gates", served, counts=counts)
         luts = cost.luts * getattr(technology.area, mapped.resources[place])
         name = "" if origin is None else names[origin]
         pieces[place] = Piece(
@@ -91,11 +93,14 @@ def _origins(design: Design, lowered: Graph) -> list[int | None]:
     return origins
 
 
-def _kind(cell: kinds.Cell, is_packed: bool, served: kinds.Cell | None) -> str:
+def _kind(cell: kinds.Cell, is_packed: bool, served: kinds.Cell | None, *, counts: bool) -> str:
+    """Only a design of rules ``counts`` votes."""
     if isinstance(served, kinds.Argmax):
-        return "argmax" if len(served.sources) > 2 else "counters"  # Of two classes, one count decides.
+        return "argmax" if len(served.sources) > 2 or not counts else "counters"  # Of two classes, one count decides.
     if is_packed:
-        return {"sum": "counters", "compare": "thresholds"}.get(served.kind if served else "", "gates")
+        return {"sum": "counters" if counts else "gates", "compare": "thresholds"}.get(
+            served.kind if served else "", "gates"
+        )
     return _BY_HARDWARE[cell.kind]
 
 

@@ -75,7 +75,7 @@ def _fit(report: Report) -> Answer:
     settings: Mapping[str, Any] = report.get("settings", {})
     part = PARTS[settings.get("part", DEFAULT_PART)]
     if board := report.get("board"):
-        kind, used, available = max(main_cells(board), key=lambda own: own[1] / own[2])
+        kind, used, available = main_cells(board)[0]
         return Answer("Yes", f"{used:,} of {available:,} {kind} on the {board['title']}. Not run on a board", "good")
     if not (area := report.get("area")) or settings.get("board"):
         return Answer("Not checked", "Run `sheffer synth`.", "open")

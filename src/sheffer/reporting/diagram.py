@@ -1,5 +1,6 @@
 """Laying out a picture of a pipeline: boxes in columns from left to right, and wires in lanes between them."""
 
+import textwrap
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -8,8 +9,8 @@ from statistics import fmean
 from sheffer.reporting.anatomy import Anatomy, Piece
 from sheffer.reporting.naming import listed
 
-_MOST_BOXES, _MOST_PORTS = 40, 16
-_WIDTH, _HEIGHT, _LANE, _GAP, _PITCH, _TOP = 150, 38, 2, 8, 186, 34
+_MOST_BOXES, _MOST_PORTS, _LETTERS = 40, 16, 24
+_WIDTH, _HEIGHT, _LANE, _GAP, _PITCH, _TOP = 150, 48, 2, 8, 186, 34
 
 
 @dataclass(eq=False)
@@ -24,6 +25,11 @@ class Box:
     column: int = 0
     x: float = 0
     y: float = 0
+
+    @property
+    def lines(self) -> list[str]:
+        """As much of the title as fits."""
+        return textwrap.wrap(self.title, _LETTERS, max_lines=2, placeholder=" …")
 
     @property
     def height(self) -> int:

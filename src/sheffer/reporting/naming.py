@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sheffer.cells import Design, Graph, kinds
 from sheffer.reporting.rules import readable_truths, truth_text
 
-_LONGEST = 56
+_LONGEST = 64
 _MOST_LISTED = 3
 
 
@@ -17,18 +17,20 @@ def model_names(design: Design) -> list[str]:
         if isinstance(cell, kinds.Argmax) and len(cell.sources) == len(labels):
             given |= {source: f"score of {label}" for source, label in zip(cell.sources, labels, strict=True)}
             given[place] = "the highest score"
-    names, reads = list[str](), ports_read(design.real)
+    names, pieces, reads = list[str](), list[str](), ports_read(design.real)
     for place, cell in enumerate(cells):
         if isinstance(cell, kinds.Input):
-            names.append(design.inputs[cell.port].name)
-            continue
-        parts = [names[source] for source in cell.sources]
-        factors = [f"({names[own]})" if isinstance(cells[own], kinds.Sum) else names[own] for own in cell.sources]
-        text = given.get(place) or _written(cell, parts, factors)
-        if len(text) > _LONGEST and (place not in given or isinstance(cell, kinds.Gate)):
-            word = getattr(cell, "name", {"gate": "logic", "mul": "product"}.get(cell.kind, cell.kind))
-            text = f"{word} of {listed([design.inputs[port].name for port in sorted(reads[place])])}"
-        names.append(text)
+            text = design.inputs[cell.port].name
+        else:
+            parts = [pieces[source] for source in cell.sources]
+            factors = [f"({pieces[own]})" if isinstance(cells[own], kinds.Sum) else pieces[own] for own in cell.sources]
+            text = given.get(place) or _written(cell, parts, factors)
+        is_whole = len(text) <= _LONGEST or not cell.sources or (place in given and not isinstance(cell, kinds.Gate))
+        word = getattr(cell, "name", {"gate": "logic", "mul": "a product", "sum": "a sum"}.get(cell.kind, cell.kind))
+        pieces.append(text if is_whole else "…")
+        names.append(
+            text if is_whole else f"{word}, from {listed([design.inputs[k].name for k in sorted(reads[place])])}"
+        )
     for port, place in zip(design.outputs, design.real.outputs, strict=True):
         if cells[place].sources and place not in given:
             names[place] = f"{port.name} = {names[place]}"
@@ -52,13 +54,13 @@ def listed(names: Sequence[str]) -> str:
 def _written(cell: kinds.Cell, parts: list[str], factors: list[str]) -> str:
     match cell:
         case kinds.Const():
-            return f"{cell.value:.3g}"
+            return f"{cell.value:.5g}"
         case kinds.Sum():
             terms = [
-                f"{'−+'[weight > 0]} {f'{abs(weight):.3g}·'.removeprefix('1·')}{factor}"
+                f"{'−+'[weight > 0]} {f'{abs(weight):.5g}·'.removeprefix('1·')}{factor}"
                 for weight, factor in zip(cell.weights, factors, strict=True)
             ]
-            terms += [f"{'−+'[cell.bias > 0]} {abs(cell.bias):.3g}"] * bool(cell.bias)
+            terms += [f"{'−+'[cell.bias > 0]} {abs(cell.bias):.5g}"] * bool(cell.bias)
             return " ".join(terms).removeprefix("+ ")
         case kinds.Mul():
             return "·".join(factors)

@@ -17,7 +17,7 @@ _MODELS = {
     "network": "a network of EML cells",
     "hybrid": "a dense trunk and its head",
 }
-_MAIN_CELLS = "_LC$|COMB|^LUT4|RAM$|DP16KD|DSP|MULT"
+_MAIN_CELLS = {"_LC$|COMB|^LUT4": "logic cells", "RAM$|DP16KD": "block RAMs", "DSP|MULT": "DSPs"}
 
 
 def figure(number: float | None, spec: str = ".3g") -> str:
@@ -41,7 +41,12 @@ def bound_text(bound: Mapping[str, Any]) -> str:
 
 def main_cells(board: Mapping[str, Any]) -> list[tuple[str, int, int]]:
     """Of the part's logic, RAM and DSPs: how many the whole top takes, and how many there are."""
-    return [(kind, used, there) for kind, (used, there) in board["use"].items() if re.search(_MAIN_CELLS, kind)]
+    return [
+        (word, used, there)
+        for pattern, word in _MAIN_CELLS.items()
+        for kind, (used, there) in board["use"].items()
+        if re.search(pattern, kind)
+    ]
 
 
 def verdict(law: Mapping[str, Any]) -> str:

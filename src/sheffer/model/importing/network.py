@@ -77,8 +77,8 @@ class QuantisedNetwork(nn.Module):
             values = operands if step is self.last else torch.cat([values, step(operands)], 1)
         return values
 
-    def _words(self, seen: Tensor | None = None) -> tuple[IntegerBuilder, list[Word]]:
-        """The outputs' words. With the inputs' codes on some rows, each step first chooses its formats."""
+    def _words(self, seen: Tensor | None = None) -> tuple[IntegerBuilder, list[Word], list[Word]]:
+        """All words, and the outputs'. With the inputs' codes on some rows, each step first chooses its formats."""
         builder = IntegerBuilder([port.code_range for port in self.inputs])
         words = [Word(builder.input(number), 0) for number in range(len(self.inputs))]
         try:
@@ -91,30 +91,33 @@ class QuantisedNetwork(nn.Module):
                     step.fit(builder, read, seen[:, step.sources], self.precision)
                     seen = torch.cat([seen, step(step.rounder(seen[:, step.sources]))], 1)
                 read = step.rounder.integer(builder, read)
-                words = read if step is self.last else words + step.integer(builder, read)
+                words += [] if step is self.last else step.integer(builder, read)
             if (widest := max(width(*ends) for ends in builder.ranges)) > _DOUBLE_BITS:
                 raise TooWideError(f"a wire needs {widest} bits, and the limit is {_DOUBLE_BITS}")
         except TooWideError as error:
             raise CheckError(f"The model cannot be built: {error}. Lower `bits`, or centre its inputs.") from error
-        return builder, words
+        return builder, words, read
 
     @torch.no_grad()
     def design(self) -> Design:
         """The circuit of the weights as they now stand. Its real graph has them unrounded, unless narrowed."""
         if not all(weights.isfinite().all() for weights in self.parameters()):
             raise InputError("The model has a weight that is not a finite number.")
-        (integer, words), real = self._words(), RealBuilder()
+        (integer, all_words, words), real = self._words(), RealBuilder()
         values = [
             real.line(real.input(number), 1 / (port.step or 1), -(port.offset or 0) / (port.step or 1))
             for number, port in enumerate(self.inputs)
         ]
         for step in self._all():
             read = [values[source] for source in step.sources.tolist()]
-            values = read if step is self.last else values + step.real(real, read)
+            values += [] if step is self.last else step.real(real, read)
+        twins = {word.place: value for word, value in zip(all_words + words, values + read, strict=True)}
+        values = read
         if self.labels:
             point = max(word.point for word in words)
             scores = tuple(integer.sum([(word.place, 1 << point - word.point)]) for word in words)
             values, places = [real.add(Argmax(tuple(values)))], [integer.add(Argmax(scores))]
+            twins[places[0]] = values[0]
             outputs = [Port.category(self.outputs[0], self.labels)]
         else:
             places, outputs = [word.place for word in words], []
@@ -123,6 +126,8 @@ class QuantisedNetwork(nn.Module):
                 outputs.append(
                     Port(name=name, bits=width(low, high), signed=low < 0, offset=0.0, step=2.0**-word.point)
                 )
+        kept = real.final_places(values)
+        integer.attribute({place: kept[twin] for place, twin in twins.items() if twin in kept})
         return Design(
             inputs=self.inputs, outputs=tuple(outputs), real=real.graph(values), integer=integer.graph(places)
         )

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from sheffer.cells import IntegerBuilder
 from sheffer.cells.identities import RealBuilder
-from sheffer.cells.kinds import Input, Mul
+from sheffer.cells.kinds import Mul
 from sheffer.cells.sharing import shared_sums
 from sheffer.model.exact import straight_through
 from sheffer.model.importing.activations import Activation, Tabulated, tabulated
@@ -187,7 +187,7 @@ class Curve(Step):
             return list(operands)
 
         def looked_up(word: Word, table: Tabulated) -> Word:
-            (place,) = builder.copy(table.graph, lambda _, cell: word.place if isinstance(cell, Input) else None)
+            (place,) = builder.call(table.graph, word.place)
             return Word(place, table.point)
 
         return list(map(looked_up, operands, self._tables()))

@@ -85,17 +85,22 @@ class HybridRegressor(nn.Module):
         places = integer.copy(
             inner.integer, lambda _, c: self._code(integer, self.leaves[c.port]) if isinstance(c, kinds.Input) else None
         )
-        values = real.copy(inner.real, lambda _, c: value(self.leaves[c.port]) if isinstance(c, kinds.Input) else None)
+        whole = replace(inner.real, outputs=tuple(range(len(inner.real.cells))))
+        moved = real.copy(whole, lambda _, c: value(self.leaves[c.port]) if isinstance(c, kinds.Input) else None)
         graph, inputs = narrow_inputs(integer.graph(places), self.ports, self.fixed)
-        scalings = list(zip(inner.outputs, values, self.targets.items(), strict=True))
+        scalings = list(zip(inner.outputs, inner.real.outputs, self.targets.items(), strict=True))
+        values = [real.sum([(moved[own], size)], mean) for _, own, (_, (mean, size)) in scalings]
+        kept = real.final_places(values)
         return Design(
             inputs=tuple(inputs),
             outputs=tuple(
                 replace(port, name=name, offset=mean, step=(port.step or 1) * size)
                 for port, _, (name, (mean, size)) in scalings
             ),
-            real=real.graph([real.sum([(own, size)], mean) for _, own, (_, (mean, size)) in scalings]),
-            integer=graph,
+            real=real.graph(values),
+            integer=replace(
+                graph, origins=tuple(None if own is None else kept.get(moved[own]) for own in graph.origins)
+            ),
         )
 
     def forward(self, values: Tensor) -> Tensor:
