@@ -40,7 +40,7 @@ def init(source: str | Path, out: str | Path = "project.yaml", *, target: str | 
     project = load_project(source, target=target or guess, **options)
     data, _, notes = split_for(project, *tables_of(project))
     columns = list(zip(data.features, data.train.x.T, strict=True))
-    numbers = [(column.name, values[~np.isnan(values)]) for column, values in columns if not column.labels]
+    numbers = [(column.name, values) for column, values in columns if not column.labels]
     environment = Environment(loader=PackageLoader("sheffer.flow"), trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"scalar": _scalar, "remark": printable}
     text = environment.get_template("project.yaml.j2").render(
@@ -77,13 +77,17 @@ def _held(column: Column, values: Array) -> str:
 
 def _example(name: str, values: Array, target: Column, y: Array) -> dict[str, Any]:
     """A port and a rule for one column of numbers. The rule shows the syntax, and is no advice."""
-    answer = f"is {json.dumps(target.labels[0], ensure_ascii=False)}" if target.labels else f">= {np.median(y):.4g}"
+    threshold = np.nanquantile(values, 0.95)
+    beyond = y[values >= threshold]
+    answer = f">= {beyond.min():.4g}"
+    if target.labels:
+        answer = f"is {json.dumps(target.labels[np.bincount(beyond).argmax()], ensure_ascii=False)}"
     return {
         "name": name,
         "bits": _ADC_BITS,
-        "offset": f"{values.min():.12g}",
-        "step": f"{np.ptp(values) / ((1 << _ADC_BITS) - 1):.4g}",
-        "rule": f"`{name}` >= {np.quantile(values, 0.95):.6g} -> `{target.name}` {answer}",
+        "offset": f"{np.nanmin(values):.12g}",
+        "step": f"{(np.nanmax(values) - np.nanmin(values)) / ((1 << _ADC_BITS) - 1):.4g}",
+        "rule": f"`{name}` >= {threshold:.6g} -> `{target.name}` {answer}",
     }
 
 
