@@ -127,8 +127,7 @@ def input_values(table: Table, port: Port, *, clips: bool) -> Array:
 
 def _warn_of_clipping(port: Port, count: int) -> None:
     if count:
-        ends = port.value_at(np.array(port.value_codes) + np.array([-0.5, 0.5]))
-        low, high = np.where(abs(ends) < 1e-9 * (port.step or 1), 0, ends)  # An edge at zero may miss it by rounding.
+        low, high = port.span
         log.warning(f"{count:,} value(s) of {port.name!r} are outside {low:.6g} to {high:.6g}, and were clipped.")
 
 

@@ -175,3 +175,14 @@ def test_a_formula_is_explained_by_its_terms(exported_formula, tmp_path):
     found = json.loads(cli("explain", exported_formula, tmp_path / "rows.csv", "--json").stdout)
     assert sum(found["terms"]["y"].values()) == pytest.approx(found["outputs"]["y"])
     assert np.prod(list(found["factors"]["y"].values())) == pytest.approx(1.6)
+
+
+def test_a_deep_network_is_explained_in_few_words(tmp_path):
+    torch.manual_seed(0)
+    layers = [own for _ in range(12) for own in (torch.nn.Linear(4, 4), torch.nn.ELU())]
+    rows = torch.rand(50, 4)
+    design = sheffer.export(torch.nn.Sequential(*layers, torch.nn.Linear(4, 1)), rows, bits=5)
+    (tmp_path / "design.json").write_text(design.to_json())
+    (found,) = sheffer.explain(tmp_path, pd.DataFrame(rows[:1].numpy()).add_prefix("x"))
+    terms = found["terms"]["y"]
+    assert sum(terms.values()) == pytest.approx(found["outputs"]["y"]) and len(terms) == 6 and len(str(terms)) < 1000

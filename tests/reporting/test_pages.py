@@ -177,8 +177,9 @@ def test_the_panel_gives_the_circuit_s_answers(hostile, visit):
             expect(heat).to_have_value(f"{frame[HEAT][row]:g}")
             expect(answer).to_have_text(label)
         page.locator("select").select_option(NORTH)
-        heat.fill("9,5")
-        expect(answer).to_have_text(ALARM)
+        for typed, label in (("9.125", ALARM), ("1.095", "fine"), ("9,5", ALARM)):
+            heat.fill(typed)
+            expect(answer).to_have_text(label)
         expect(page.locator("#answer")).to_contain_text(f"{HEAT} >=")
         for typed, message in (("<i>hot", "'<i>hot' is not a number"), ("", "needs a value"), ("1e9", "is clipped")):
             heat.fill(typed)

@@ -87,6 +87,13 @@ class Port:
         return codes.astype(np.int64)
 
     @property
+    def span(self) -> tuple[float, float]:
+        """The outer edges of the end codes, for people to read. One that only rounding keeps from zero is zero."""
+        ends = self.value_at(np.array(self.value_codes) + np.array([-0.5, 0.5]))
+        low, high = np.where(abs(ends) < 1e-9 * (self.step or 1), 0, ends).tolist()
+        return low, high
+
+    @property
     def reach(self) -> tuple[float, float]:
         """Values beyond these lie outside the end codes."""
         low, high = self.value_at(np.array(self.value_codes) + np.array([-0.51, 0.51])).tolist()

@@ -1,6 +1,7 @@
 """The explain step: for each row, what its answer is made of, how it meets the rules, and what would change it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -22,10 +23,12 @@ from sheffer.logic.rulebook import Rulebook
 from sheffer.prediction import input_values
 from sheffer.reporting.ballots import ballot_of, terms_of
 from sheffer.reporting.flips import flips
+from sheffer.reporting.naming import model_names
 from sheffer.reporting.rules import readable_truths, truth_text
 
 MOST_ROWS = 100_000
 _ROWS_AT_ONCE = 2048
+_MOST_WRITTEN_CELLS = 200_000
 
 Explanation = dict[str, Any]
 
@@ -103,10 +106,7 @@ def _terms(design: Design, rows: Array) -> Iterator[Explanation]:
     """Each output's terms, and what rounding adds to them. A lone term that is a product has its factors."""
     model, graph = design.model(), design.model().real
     values, answers = graph.trace(rows), model.predict(rows)
-    try:
-        texts = graph_texts(replace(graph, outputs=tuple(range(len(graph.cells)))), design.inputs, ())
-    except ValueError:
-        texts = [f"cell {place}" for place in range(len(graph.cells))]
+    texts = _cell_texts(model)
 
     def named(place: int, weight: float) -> str:
         text = f"({texts[place]})" if isinstance(graph.cells[place], kinds.Sum) else texts[place]
@@ -128,6 +128,17 @@ def _terms(design: Design, rows: Array) -> Iterator[Explanation]:
             }
             for side, key in enumerate(("terms", "factors"))
         }
+
+
+def _cell_texts(design: Design) -> list[str]:
+    """Written out, a network's cells grow with the product of its layers' widths. It then gets short names."""
+    graph, sizes = design.real, list[int]()
+    for cell in graph.cells:
+        sizes.append(1 + sum(sizes[source] for source in cell.sources))
+    if sum(sizes) <= _MOST_WRITTEN_CELLS:
+        with suppress(ValueError):  # A gate has no formula.
+            return graph_texts(replace(graph, outputs=tuple(range(len(graph.cells)))), design.inputs, ())
+    return [f"cell {place} [{name}]" for place, name in enumerate(model_names(design))]
 
 
 def _factors(graph: Graph, place: int, texts: list[str], values: list[Array]) -> Iterator[tuple[str, Array]]:

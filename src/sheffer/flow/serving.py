@@ -1,6 +1,7 @@
 """report.html on the loopback interface, with a "try it" panel that the integer model answers."""
 
 import json
+import math
 import re
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,7 +14,7 @@ from pydantic import TypeAdapter
 
 from sheffer.cells import Design, Port
 from sheffer.cells.ports import described
-from sheffer.data.table import MISSING, Table
+from sheffer.data.table import MISSING, NUMBER, Table
 from sheffer.errors import InputError, ShefferError
 from sheffer.flow import pages
 from sheffer.flow.explaining import explanations, port_rows, read_rows
@@ -85,6 +86,8 @@ def _value(port: Port, text: str) -> float:
         if port.missing_code is None:
             raise InputError(f"{port.name} needs a value.")
         return np.nan
+    if not port.labels and re.fullmatch(NUMBER, text) and math.isfinite(float(text)):
+        return float(text)  # Typed here, a point is never a thousands separator.
     values, bad = Table(pd.DataFrame({port.name: [text]}), "The form", "row").parse(port.name)
     if port.labels or bad[0]:
         raise InputError(f"{port.name}: {text!r} is not {'one of its labels' if port.labels else 'a number'}.")

@@ -79,18 +79,39 @@ def anatomy_of(design: Design, mapped: Mapped, stages: Sequence[int], technology
 
 
 def _origins(design: Design, lowered: Graph) -> list[int | None]:
+    """The real cell that each lowered one serves, more closely than the graph records it."""
+    origins = [lowered.origin(place) for place in range(len(lowered.cells))]
+    origins = [own if own is not None and 0 <= own < len(design.real.cells) else None for own in origins]
+    if not design.outputs[0].labels:
+        return _with_terms(design.real, lowered, origins)
+    return _with_scores(design.real, lowered, origins) if len(design.outputs[0].labels) > 2 else origins
+
+
+def _with_terms(real: Graph, lowered: Graph, origins: list[int | None]) -> list[int | None]:
     """A sum's tables are made for the sum. One that reads only what a single term reads is that term's."""
-    cells, origins = design.real.cells, list[int | None]()
-    real_reads, reads = (ports_read(graph) if not design.outputs[0].labels else [] for graph in (design.real, lowered))
-    for place in range(len(lowered.cells)):
-        if (origin := lowered.origin(place)) is None or not 0 <= origin < len(cells):
-            origins.append(None)
-        elif reads and isinstance(cells[origin], kinds.Sum) and reads[place] != real_reads[origin]:
-            terms = [own for own in cells[origin].sources if real_reads[own] == reads[place] and cells[own].sources]
-            origins.append(terms[0] if len(terms) == 1 else origin)
-        else:
-            origins.append(origin)
-    return origins
+    found, real_reads = list(origins), ports_read(real)
+    for place, (origin, reads) in enumerate(zip(origins, ports_read(lowered), strict=True)):
+        if origin is not None and isinstance(real.cells[origin], kinds.Sum) and reads != real_reads[origin]:
+            terms = [own for own in real.cells[origin].sources if real_reads[own] == reads and real.cells[own].sources]
+            found[place] = terms[0] if len(terms) == 1 else origin
+    return found
+
+
+def _with_scores(real: Graph, lowered: Graph, origins: list[int | None]) -> list[int | None]:
+    """Lowering merges the scores into the argmax. What reads the votes of one class alone is that class's score."""
+    found, voted = list(origins), dict[int | None, set[int]]()
+    for score in (own for cell in real.cells if isinstance(cell, kinds.Argmax) for own in cell.sources):
+        for voter in (score, *real.cells[score].sources):
+            voted.setdefault(voter, set()).add(score)
+    scores: list[set[int] | None] = []
+    for place, (cell, origin) in enumerate(zip(lowered.cells, origins, strict=True)):
+        if origin is None or not isinstance(real.cells[origin], kinds.Argmax):
+            scores.append(voted.get(origin) if cell.sources else None)
+            continue
+        known = [own for source in cell.sources if (own := scores[source]) is not None]
+        scores.append(common := set.intersection(*known) if known else None)
+        found[place] = min(common) if common and len(common) == 1 else origin
+    return found
 
 
 def _kind(cell: kinds.Cell, is_packed: bool, served: kinds.Cell | None, *, counts: bool) -> str:

@@ -22,8 +22,9 @@ def explained(row: Mapping[str, Any]) -> str:
 
 
 def reasons(row: Mapping[str, Any]) -> str:
-    """The same without its first line."""
-    return "".join(f"{printable(line)[2:]}\n" for line in _lines(row))
+    """The same without its first line, and with the highest scores first."""
+    scores = dict(sorted(row.get("scores", {}).items(), key=lambda pair: -pair[1]))
+    return "".join(f"{printable(line)[2:]}\n" for line in _lines({**row, "scores": scores}))
 
 
 def _lines(row: Mapping[str, Any]) -> Iterator[str]:

@@ -18,7 +18,7 @@ def flips(design: Design, rows: Array) -> list[dict[str, Any] | None]:
     codes, least = design.encode(rows), np.full(len(rows), np.inf)
     answers, best = design.integer.evaluate(codes)[:, 0], np.zeros((len(rows), 3), int)
     graph = replace(design.integer, outputs=design.integer.outputs[:1])
-    tries = [_tries(design, number) for number in range(len(design.inputs))]
+    tries = list(map(_tries, design.inputs, _readers(design)))
     owners = np.repeat(np.arange(len(tries)), list(map(len, tries)))
     tried = np.concatenate([*tries, []]).astype(int)
     step = max(_ROWS_AT_ONCE * 64 // max(len(tried), 1), 1)
@@ -51,14 +51,21 @@ def flips(design: Design, rows: Array) -> list[dict[str, Any] | None]:
     ]
 
 
-def _tries(design: Design, number: int) -> Array:
+def _readers(design: Design) -> list[list[kinds.Cell]]:
+    """The cells that read each input."""
+    cells, found = design.integer.cells, [list[kinds.Cell]() for _ in design.inputs]
+    for cell in cells:
+        for source in cell.sources:
+            if isinstance(read := cells[source], kinds.Input):
+                found[read.port].append(cell)
+    return found
+
+
+def _tries(port: Port, readers: list[kinds.Cell]) -> Array:
     """The codes on both sides of every place where something that reads an input can change."""
-    port, cells = design.inputs[number], design.integer.cells
     low, high = port.value_codes
     if port.labels:
         return np.arange(high + 1)
-    own = {place for place, cell in enumerate(cells) if isinstance(cell, kinds.Input) and cell.port == number}
-    readers = [cell for cell in cells if own.intersection(cell.sources)]
     edges = {low + 1, *(int(cell.threshold) for cell in readers if isinstance(cell, kinds.Compare))}
     if drops := [getattr(cell, "low", 0) * isinstance(cell, kinds.Slice) for cell in readers if cell.kind != "compare"]:
         pitch = max(1 << min(drops), (1 << port.bits) // _MOST_CODES)

@@ -187,5 +187,5 @@ def code_text(port: Port) -> str:
 
 
 def range_text(port: Port) -> str:
-    """The values at the two ends of a port for numbers."""
-    return "" if port.labels else "{:.6g} to {:.6g}".format(*port.value_range)
+    """The values that a port for numbers takes with no clipping."""
+    return "" if port.labels else "{:.6g} to {:.6g}".format(*port.span)
