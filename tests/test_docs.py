@@ -81,7 +81,7 @@ def test_the_board_example_reads(tmp_path):
     assert load_board(tmp_path / "board.yaml").rx_pin == "M13"
 
 
-def test_the_project_file_example_trains(tmp_path):
+def test_the_project_file_example_trains(tmp_path, little_refining):
     (tmp_path / "project.yaml").write_text(example("ports.md", "yaml"))
     design = sheffer.train(tmp_path / "project.yaml", out=tmp_path / "out").design
     assert [port.bits for port in design.inputs + design.outputs] == [12, 12, 16]

@@ -4,6 +4,7 @@ formula: celsius = 1/(1/298.15 + log(sense/(supply - sense))/3950) - 273.15
 ranges: {sense: "0.5:2.4", supply: "3.0:3.6"}
 max_abs_error: 0.5
 max_luts: 400
+placements: 1
 ports:
   sense: {bits: 12, step: 0.001}  # the ADC's own codes, of 1 mV each
   supply: {bits: 12, step: 0.001}

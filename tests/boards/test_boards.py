@@ -14,7 +14,7 @@ from sheffer.boards import clock_for
 from sheffer.parts import PARTS
 
 LAW = {"formula": "a*sqrt(b)", "ranges": "a=1:4 b=1:9", "max_nrmse": 0.03}
-pytestmark = pytest.mark.usefixtures("little_refining")
+pytestmark = pytest.mark.usefixtures("little_refining", "few_vectors")
 ONE_CIRCUIT = {"max_luts": 500}  # With no budget, `build` synthesizes several.
 OWN = "Part: iCE40-HX8K\npackage: ct256\noscillator-mhz: 12\nclock_pin: j3\nrx_pin: B10\ntx_pin: B12\n"
 

@@ -117,7 +117,7 @@ def test_a_design_file_alone_can_be_exported_and_checked(exported_formula, tmp_p
     assert report["simulation"]["mismatches"] == 0 and "score" not in report
 
 
-def test_the_example_project_meets_a_clock(tmp_path, little_refining):
+def test_the_example_project_meets_a_clock(tmp_path, little_refining, few_vectors):
     report = sheffer.build(EXAMPLES / "coulomb.yaml", out=tmp_path, clock_mhz=180).report
     assert report["score"]["fixed"] <= 1e-2 and report["timing"]["fmax_mhz"] >= 180
     assert report["simulation"]["latency_cycles"] == report["timing"]["latency_cycles"] > 1

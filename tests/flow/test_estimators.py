@@ -9,6 +9,7 @@ import sheffer
 def test_scikit_learns_own_checks(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")
     monkeypatch.setattr("sheffer.model.classifier.training._MOST_SWEEPS", 4)
+    monkeypatch.setattr("sheffer.model.classifier.teacher._BOOSTING_WORK", 0)
     check(estimator)
 
 

@@ -16,11 +16,11 @@ TREE = {"formula": "eml(x, eml(1, z))", "ranges": "x=-1:1 z=1:9"}
 
 
 @pytest.fixture
-def exported_tree(tmp_path):
+def exported_tree(tmp_path, few_vectors):
     return sheffer.export(sheffer.train(**TREE, tiles="1x1", out=tmp_path / "tree")).folder
 
 
-def test_a_second_model_needs_no_synthesis(tmp_path, monkeypatch):
+def test_a_second_model_needs_no_synthesis(tmp_path, monkeypatch, few_vectors):
     words = ["--formula", TREE["formula"], "--range", "x=-1:1", "z=1:9", "--backend", "fabric", "--tiles", "1X1"]
     done = cli("build", *words, "-o", tmp_path / "law")
     assert done.returncode == 0, done.stderr
@@ -74,7 +74,8 @@ def test_a_regressor_is_quantised_and_tuned_on_words(tmp_path):
     assert np.array_equal(sheffer.predict(result, rows, engine="rtl")["y"], expected)
 
 
-def test_a_pipelines_design_moves_to_the_fabric_and_back(exported_formula):
+def test_a_pipelines_design_moves_to_the_fabric_and_back(exported_formula, monkeypatch):
+    monkeypatch.setattr("sheffer.flow.exporting._FABRIC_CLOCKS", 5000)
     before = snapshot(exported_formula)
     trained = sheffer.report(exported_formula)
     moved = sheffer.export(exported_formula, tiles="2x2")

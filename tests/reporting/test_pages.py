@@ -104,6 +104,9 @@ def test_a_formula_s_page_and_its_instance(exported_formula, visit, options):
         shown = page.locator(".tiles b").all_inner_texts()
         assert [[int(count)] for count in shown] == report["fabric"]["instructions_by_tile"]
     else:
+        (chosen,) = (own for own in report["tried"] if own["chosen"])
+        assert chosen["lut4"] == report["estimate"]["lut4"] and page.locator(".front #chosen").count() == 1
+        assert 0.03 * chosen["share_of_target"] == pytest.approx(report["score"]["fixed"], rel=0.1)
         stages = page.locator(".diagram > text").all_text_contents()
         assert stages == [f"Stage {k + 1}" for k in range(ports["latency_cycles"])] and len(stages) > 1
     waivers = "/* verilator lint_off UNDRIVEN */ /* verilator lint_off UNUSED */ /* verilator lint_off DECLFILENAME */"

@@ -92,9 +92,8 @@ def _formula_job(project: Project, synthesized: Callable[[Design], int] | None) 
     def trained(compiled: Compiled) -> Trained:
         working("train: measuring and bounding the error")
         error = assessed(compiled, goal.tolerance, compiler.truth, x, y)
-        return Trained(
-            named(compiled.circuit.design), facts | {"error": error}, tuple(ranges), x, y if len(texts) > 1 else y[:, 0]
-        )
+        own = {"error": error} | ({"tried": list(compiled.tried)} if compiled.tried else {})
+        return Trained(named(compiled.circuit.design), facts | own, tuple(ranges), x, y if len(texts) > 1 else y[:, 0])
 
     return map(trained, found)
 

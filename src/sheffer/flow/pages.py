@@ -44,7 +44,10 @@ def html(space: Workspace, *, is_served: bool = False, row_count: int = 0) -> st
         more["comparison"] = compared(design, rows, stored_array(space, TEST_TARGETS))
     if front := report.get("front"):
         metric = report["job"].get("metric") or report["score"]["metric"]
-        more["front_plot"] = front_plot(front, {"nrmse": "NRMSE", "f1": "F1"}.get(metric, metric.replace("_", " ")))
+        title = {"nrmse": "NRMSE", "f1": "F1"}.get(metric, metric.replace("_", " "))
+        more["front_plot"] = front_plot(front, "validation", f"validation {title}")
+    elif tried := report.get("tried"):
+        more["front_plot"] = front_plot(tried, "share_of_target", "error, as a share of the target", target=1)
     return rendered(HTML, report, design, **more)
 
 

@@ -19,7 +19,7 @@ from sheffer.workspace import Workspace
 
 _SAMPLE_ROWS = 1 << 14
 _FORMULA_ROWS = 10_000
-_SCORED_KEYS = ("score", "error", "estimate")
+_SCORED_KEYS = ("score", "error", "tried", "estimate")
 
 
 def retarget(space: Workspace, options: Hardware) -> None:

@@ -34,7 +34,19 @@ WAVES = "waves.vcd"
 PURE_FILES = ("pure.txt", "pure.rpn")
 FRONT = "front/"
 _MODEL_KEYS = ("formula", "laws", "models", "pure", "rules", "logic", "relations", "folds", "unread")
-_DESIGN_KEYS = (*_MODEL_KEYS, "score", "error", "front", "estimate", "notes", "job", "trained", "made", "recipe")
+_DESIGN_KEYS = (
+    *_MODEL_KEYS,
+    "score",
+    "error",
+    "tried",
+    "front",
+    "estimate",
+    "notes",
+    "job",
+    "trained",
+    "made",
+    "recipe",
+)
 MOST_TEST_ROWS = {"formula": 10_000, "module": 200_000, "relations": 200_000, "classify": 200_000, "regress": 200_000}
 
 

@@ -1,7 +1,7 @@
 """The cheapest circuit that meets an error goal, of several real graphs that mean the same."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ from sheffer.progress import working
 from sheffer.quantise.datapath import Datapath, shared_functions
 from sheffer.quantise.goals import Goal, Judge, Trial
 from sheffer.quantise.record import Circuit
-from sheffer.quantise.search import Search
+from sheffer.quantise.search import Candidate, Search
 from sheffer.quantise.wires import Variable, box_of
 from sheffer.quantise.word_record import word_circuit
 from sheffer.threads import in_parallel
@@ -38,6 +38,18 @@ class Compiled:
 
     circuit: Circuit
     proved: Array | None
+    tried: Sequence[dict[str, float]] = ()
+    """This circuit, and those of its search that no other beats in both estimated LUTs and error."""
+
+
+def _front(chosen: Candidate, searches: Iterable[Search]) -> list[dict[str, float]]:
+    tried = [own for search in searches for own in search.candidates]
+    front, least = [], math.inf
+    for own in sorted(tried, key=lambda own: (round(own.cost.luts), own.error)):
+        if own.error < least or own is chosen:
+            front.append({"lut4": round(own.cost.luts), "share_of_target": own.error, "chosen": own is chosen})
+            least = min(least, own.error)
+    return front
 
 
 class Compiler:
@@ -97,7 +109,7 @@ class Compiler:
             merits = in_parallel(lambda rival: synthesized(rival.circuit.design) * rival.cost.delay_ns, rivals)
             found = rivals[merits.index(min(merits))]
         return [
-            Compiled(each.circuit, trials[search].proved.get(each.circuit.design))
+            Compiled(each.circuit, trials[search].proved.get(each.circuit.design), _front(each, trials))
             for each in (found, *search.smaller_than(found) * bool(max_luts))
         ]
 

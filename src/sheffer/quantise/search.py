@@ -80,6 +80,10 @@ class Search:
         """The merit that it can be expected to reach on the target."""
         return min(map(self._promise, self._tried.values()), default=math.inf)
 
+    @property
+    def candidates(self) -> list[Candidate]:
+        return list(self._tried.values())
+
     def reweigh(self, weights: Array) -> None:
         """Go on with other weights for the rows and outputs."""
         self.datapath.reweigh(weights)

@@ -32,14 +32,19 @@ def _svg(axes: Any, markerscale: float = 1) -> Markup:
     return Markup("<svg" + stored.getvalue().partition("<svg")[2])
 
 
-def front_plot(front: Sequence[Mapping[str, Any]], metric: str) -> Markup:
+def front_plot(front: Sequence[Mapping[str, Any]], key: str, title: str, *, target: float | None = None) -> Markup:
+    """``key`` is each point's score. With a ``target``, that is an error."""
     with _axes() as axes:
-        points = [(own["lut4"], own["validation"], True) for own in front]
-        draw_fronts(axes, {"a size that was kept": points}, is_error=False)
+        draw_fronts(axes, {"a size": [(own["lut4"], own[key], True) for own in front]}, is_error=bool(target))
         (chosen,) = (own for own in front if own["chosen"])
         ring = {"marker": "o", "markersize": 14, "markeredgewidth": 2.5, "markerfacecolor": "none", "linestyle": ""}
-        axes.plot(max(chosen["lut4"], 1), chosen["validation"], color=_ORANGE, label="chosen", gid="chosen", **ring)
-        axes.set(xlabel="LUT4, estimated", ylabel=f"validation {metric}")
+        axes.plot(max(chosen["lut4"], 1), chosen[key], color=_ORANGE, label="chosen", gid="chosen", **ring)
+        if target:
+            axes.axhline(target, color=_GREY, linestyle="--", linewidth=0.8, label="target")
+            low, high = axes.get_ylim()
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("{x:g}" if high < 5 * low else "")
+        axes.set(xlabel="LUT4, estimated", ylabel=title)
         return _svg(axes)
 
 
