@@ -38,7 +38,11 @@ def init(source: str | Path, out: str | Path = "project.yaml", *, target: str | 
         raise InputError(f"{path} is there already, and it stays. Name another file with -o.")
     guess = None if target else read_table(source, bool(options.get("drop_bad_rows"))).frame.columns[-1]
     project = load_project(source, target=target or guess, **options)
-    data, _, notes = split_for(project, *tables_of(project))
+    try:
+        data, _, notes = split_for(project, *tables_of(project))
+    except InputError as error:
+        hint = f" With no --target, the last column, {guess!r}, was taken for it." * (guess is not None)
+        raise InputError(f"{error}{hint}") from error
     columns = list(zip(data.features, data.train.x.T, strict=True))
     numbers = [(column.name, values) for column, values in columns if not column.labels]
     environment = Environment(loader=PackageLoader("sheffer.flow"), trim_blocks=True, keep_trailing_newline=True)
