@@ -16,5 +16,8 @@ for way in wheel git; do
     env/bin/pip install --quiet --no-compile "$package"
     PATH="$PWD/env/bin:$PATH" "$source/examples/table_to_bitstream/run.sh"
     test -s out/cancer/bitstream/cancer.bin -a -s out/cancer/report.html
+    # That run compiled the search. One from the cache must give the same design.
+    env/bin/sheffer train cancer.csv --target diagnosis --max-luts 20 --board icebreaker -o out/again
+    cmp out/cancer/design.json out/again/design.json
     cd "$work" && rm -rf "$way"
 done

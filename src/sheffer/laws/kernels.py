@@ -15,7 +15,10 @@ from sheffer.cells.kinds import Array
 TAILS = 4.0
 """The degrees of freedom. Up to a fifth of the rows can be wild, and an exact law still has no error."""
 _TINY = 1e-100  # stands in for zero, so that a product can be divided by its factors
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
+# With forceinline, a first run and a cached one run the same instructions, and so round alike.
+_kernel = njit(
+    cache=True, forceinline=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
+)
 
 
 @_kernel

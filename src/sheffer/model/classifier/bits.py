@@ -10,7 +10,9 @@ from numba.extending import intrinsic
 from sheffer.cells.kinds import Array
 
 WORD = 64
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+# Without forceinline, a first run calls other copies of the kernels than a cached run does. Under fastmath those
+# round differently, and the same seed would give another design.
+kernel = njit(cache=True, forceinline=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 def _lanes(context: Any, builder: Any, kind: Any, array: Any, start: Any, number: Any) -> tuple[Any, Any]:
