@@ -50,7 +50,9 @@ app = typer.Typer(add_completion=False)
 )
 def _job(
     context: typer.Context,
-    words: Annotated[list[str] | None, Argument(metavar="TABLE.csv | PROJECT.yaml", show_default=False)] = None,
+    words: Annotated[
+        list[str] | None, Argument(metavar="TABLE.csv | PROJECT.yaml", help="Or give --formula.", show_default=False)
+    ] = None,
     out: Annotated[Path | None, Option("-o", "--out", help="The output folder. By default: out.")] = None,
     target: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="The column to predict. May be repeated, for quantities.")

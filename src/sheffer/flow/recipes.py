@@ -55,23 +55,24 @@ def _chosen(report: Report) -> int | None:
 
 
 def recipe_of(report: Report) -> Recipe:
-    job, settings, project = report.get("recipe", {}), report["settings"], ""
-    commands: list[list[str]] = []
-    start = "Start with this design.json in the folder out. How it was trained is not recorded."
-    if job:
+    commands = _later_steps(report)
+    start, project = "Start with this design.json in the folder out. How it was trained is not recorded.", ""
+    if job := report.get("recipe"):
         options = job["options"]
         sources = [options[key] for key in SOURCES if isinstance(options.get(key), str)]
         start = f"Start beside {' and '.join(sources)}." if sources else ""
-        start += " A DataFrame stands as a Parquet file." * any(
-            own not in job["sha256"] and own.endswith(".parquet") for own in sources
-        )
+        if any(own not in job["sha256"] and own.endswith(".parquet") for own in sources):
+            start += " A DataFrame stands as a Parquet file."
         if (words := _words(options)) is None:
-            project, words = (
-                yaml.safe_dump(options, sort_keys=False, default_flow_style=None, allow_unicode=True),
-                ["project.yaml"],
-            )
-            start += " Save this as project.yaml."
-        commands.append([job["step"], *words, "-o", "out"])
+            project = yaml.safe_dump(options, sort_keys=False, default_flow_style=None, allow_unicode=True)
+            start, words = f"{start} Save this as project.yaml.", ["project.yaml"]
+        commands.insert(0, [job["step"], *words, "-o", "out"])
+    return Recipe(start.strip(), project, [shlex.join(["sheffer", *words]) for words in commands])
+
+
+def _later_steps(report: Report) -> list[list[str]]:
+    """Those that lead from the folder as its job left it to the folder as it is."""
+    job, settings, commands = report.get("recipe", {}), report["settings"], list[list[str]]()
     is_picked = bool(job) and _chosen(report) != job["point"]
     commands += [["pick", "out", "--point", str(_chosen(report))]] * is_picked
     before = job.get("settings") or Hardware().model_dump()
@@ -93,7 +94,7 @@ def recipe_of(report: Report) -> Recipe:
     commands += [["prove", "out"]] * (any(own.get("must") for own in proofs) and not is_built)
     commands += [["prove", "out", *_flags(own["asked"])] for own in proofs if "asked" in own]
     commands += [["report", "out"]] * (job.get("step") != "build")
-    return Recipe(start.strip(), project, [shlex.join(["sheffer", *words]) for words in commands])
+    return commands
 
 
 def _words(options: dict[str, Any]) -> list[str] | None:
