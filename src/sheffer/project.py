@@ -279,10 +279,14 @@ def load_project(source: Any = None, **options: Any) -> Project:
     return validated(Project, given_options(source, **options))
 
 
+def is_project_file(source: Any) -> bool:
+    return isinstance(source, str | Path) and Path(source).suffix.lower() in (".yaml", ".yml", ".rpn")
+
+
 def given_options(source: Any = None, **options: Any) -> dict[str, Any]:
     """Those of a table or a project file, not yet checked. Options that are not None override the file's."""
     given = {key: value for key, value in options.items() if value is not None}
-    if isinstance(source, str | Path) and Path(source).suffix.lower() in (".yaml", ".yml", ".rpn"):
+    if is_project_file(source):
         given = overridden(_read_project_file(Path(source)), given)
     elif source is not None:
         given["data"] = source

@@ -129,12 +129,16 @@ def write_rtl(space: Workspace, options: Hardware, cut: Schedule | None) -> dict
     space.write(f"rtl/{ports['top']}.v", verilog)
     _wrap(space, core, verilog, ports, options)
     space.write(PORTS, json.dumps(ports, indent=1) + "\n")
-    modules = [ports["top"], *[f"{ports['top']}_axi"] * options.axi]
-    space.write(_CORE_FILE, core_file(modules, [PORTS, *[PROGRAM] * bool(options.grid)]))
+    space.write(_CORE_FILE, core_file(_modules(ports["top"], options), [PORTS, *[PROGRAM] * bool(options.grid)]))
     space.report["export"] = {"design_sha256": space.design_digest(), "for": goal(options)}
     space.report["export"] |= {"plan": asdict(cut.plan)} if cut else {}
     record_tools(space, amaranth=version("amaranth"))
     return ports
+
+
+def _modules(top: str, options: Hardware) -> list[str]:
+    """Those in rtl/, with the outermost last."""
+    return [top, *[f"{top}_axi"] * options.axi]
 
 
 def verilog_of(core: Pipeline | Fabric, top: str) -> str:
@@ -177,6 +181,6 @@ def _wrap(space: Workspace, core: Pipeline | Fabric, verilog: str, ports: dict[s
         files = board_sources(options.board, clock, f"{top}_shell") | {"shell.v": to_verilog(shell, f"{top}_shell")}
         ports["baud"] = clock.baud
     elif part.family == "xcup":
-        files = vivado_files([top, *[f"{top}_axi"] * options.axi], part, clock_mhz(options))
+        files = vivado_files(_modules(top, options), part, clock_mhz(options))
     for name, text in files.items():
         space.write(f"{'board' if options.board else 'vivado'}/{name}", text)

@@ -6,7 +6,7 @@ from importlib.metadata import version
 import numpy as np
 
 from sheffer.beats import Beats
-from sheffer.boards import Client, Clock, clock_for
+from sheffer.boards import Client, clock_for
 from sheffer.cache import fingerprint
 from sheffer.cells.kinds import Array
 from sheffer.errors import CheckError, InputError, ToolError
@@ -63,9 +63,7 @@ def simulate(
             raise CheckError(f"The RTL is right, and its netlist from `{recipe}` is not. {error}") from error
     if options.board and not has_passed:
         result["board_sha256"] = board_digest(space)
-        result["serial_vectors"] = _through_the_shell(
-            space, options, clock_for(options.board, options.clock_mhz), codes, outputs
-        )
+        result["serial_vectors"] = _through_the_shell(space, options, codes, outputs)
     space.report["simulation"] = result | made_of | {"inputs": inputs}
     record_tools(space, cocotb=version("cocotb"), verilator=simulator)
 
@@ -89,9 +87,10 @@ def board_of(space: Workspace, options: Hardware) -> SimulatedBoard:
     return SimulatedBoard(verilog + space.text("board/shell.v"), f"{ports['top']}_shell", clock.mhz, clock.baud)
 
 
-def _through_the_shell(space: Workspace, options: Hardware, clock: Clock, codes: Array, outputs: Array) -> int:
+def _through_the_shell(space: Workspace, options: Hardware, codes: Array, outputs: Array) -> int:
+    assert options.board
     verilog, ports = space.rtl()
-    program = space.program(ports)
+    program, clock = space.program(ports), clock_for(options.board, options.clock_mhz)
     row_bytes = sum(beats.count * beats.size for beats in (Beats.of(ports, side) for side in ("in", "out")))
     count = min(max(_SERIAL_CLOCKS // (10 * clock.clocks_per_bit * row_bytes), 4), 256)
     picks = np.unique(np.linspace(0, len(codes) - 1, count, dtype=int))

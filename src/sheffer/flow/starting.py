@@ -10,14 +10,13 @@ import yaml
 from jinja2 import Environment, PackageLoader
 
 from sheffer.cells.kinds import Array
-from sheffer.cells.names import module_name
 from sheffer.data.columns import Column
 from sheffer.data.reading import read_table
 from sheffer.data.table import some_of
 from sheffer.errors import InputError
-from sheffer.flow.tables import split_for, tables_of
+from sheffer.flow.tables import name_for, split_for, tables_of
 from sheffer.logic.proposing import proposals
-from sheffer.project import load_project
+from sheffer.project import is_project_file, load_project
 from sheffer.reporting import printable
 
 _MOST_LISTED = 40
@@ -30,7 +29,7 @@ def init(source: str | Path, out: str | Path = "project.yaml", *, target: str | 
     It replaces no file. ``options`` are ``task``, ``ignore``, ``missing`` and ``drop_bad_rows``.
     """
     path = Path(out)
-    if not isinstance(source, str | Path) or Path(source).suffix.lower() in (".yaml", ".yml", ".rpn"):
+    if not isinstance(source, str | Path) or is_project_file(source):
         raise InputError("`init` takes the file of a table, such as data.csv.")
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"A project file's name ends in .yaml, and {path} does not.")
@@ -49,7 +48,7 @@ def init(source: str | Path, out: str | Path = "project.yaml", *, target: str | 
     environment.filters |= {"scalar": _scalar, "remark": printable}
     text = environment.get_template("project.yaml.j2").render(
         table=os.path.relpath(Path(source).parent.resolve() / Path(source).name, path.parent.resolve()),
-        name=module_name(Path(source).name.split(".")[0]),
+        name=name_for(source),
         target=data.target,
         is_guess=guess is not None,
         given=project.model_dump(mode="json", include=set(options), exclude_defaults=True),

@@ -53,6 +53,11 @@ def table_job(project: Project) -> list[Trained]:
     return [replace(choice, facts=choice.facts | {"folds": folds}) for choice in choices]
 
 
+def name_for(source: Any) -> str:
+    """The module of a table's design, unless the user names it."""
+    return module_name(Path(source).name.split(".")[0] if isinstance(source, str | Path) else "model")
+
+
 def tables_of(project: Project) -> tuple[Table, Table | None]:
     def cleaned(source: Any, is_test: bool) -> Table:
         table = read_table(source, project.drop_bad_rows)
@@ -144,9 +149,7 @@ def trained_on(
         room = "fabric" if project.grid else "part"
         notes.append(f"A design of about {order[0].luts:.0f} LUT4 scored better, but does not fit the {room}.")
         order = held
-    name = project.name or module_name(
-        Path(project.data).name.split(".")[0] if isinstance(project.data, str | Path) else "model"
-    )
+    name = project.name or name_for(project.data)
     sizes = {"train": len(data.train), "validation": len(data.validation), "test": len(test)}
     target = [column.name for column in data.targets] if data.others else data.target.name
     job = job_facts(project, "classify" if classes else "regress", target=target, rows=sizes)

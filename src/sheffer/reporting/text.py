@@ -7,7 +7,7 @@ from typing import Any
 
 from sheffer.cells import Design, Port
 from sheffer.cells.names import wire_names
-from sheffer.cells.ports import in_words
+from sheffer.cells.ports import in_words, point_text
 
 Report = Mapping[str, Any]
 _LONGEST_LAW = 300
@@ -25,7 +25,7 @@ def figure(number: float | None, spec: str = ".3g") -> str:
 
 
 def place_text(inputs: Mapping[str, float]) -> str:
-    return ", ".join(f"{printable(name)} = {value:.6g}" for name, value in inputs.items())
+    return printable(point_text(inputs, inputs.values()))
 
 
 def rounded_up(bound: float) -> str:

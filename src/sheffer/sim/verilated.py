@@ -38,8 +38,7 @@ def verilated(verilog: str, top: str, template: str, values: Mapping[str, Any]) 
                     environment,
                 )
                 Path(shutil.copy(folder / "obj_dir" / "engine.so", library.with_suffix(".part"))).replace(library)
+            with suppress(OSError):
+                prune(library.parent)
         library.touch()
-        loaded = ctypes.CDLL(str(library))
-    with suppress(OSError):
-        prune(library.parent)
-    return loaded
+        return ctypes.CDLL(str(library))
